@@ -1,0 +1,3 @@
+from postbell.cli import main
+
+main()

@@ -1,0 +1,172 @@
+"""The client: mail verbs on the client itself, everything else under a noun."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Self
+from urllib.parse import urlencode
+
+from postbell.client.credentials import find_token, find_url
+from postbell.client.nouns import Agents, Audit, Jobs, Members, Runs, Schedules, Sessions
+from postbell.client.transport import Transport, segment
+from postbell.wire import mail
+from postbell.wire.base import MAX_ATTACHMENT_BYTES, Input, Page
+from postbell.wire.errors import TooLarge
+from postbell.wire.mail import Attachment, Delivery, Item, MessageKind, Priority
+from postbell.wire.members import Me
+from postbell.wire.resume import Resume
+from postbell.wire.team import Alert, AlertQuery, Health, Status
+
+
+class Client:
+    """One session's view of a hub. A refusal raises a `postbell.wire.errors.PostbellError`.
+
+    Without arguments it finds its hub and token as the CLI does. Every write carries an idempotency key,
+    so retrying after a lost answer, a 429 or a 503 never does anything twice.
+    """
+
+    def __init__(
+        self, url: str | None = None, token: str | None = None, *, timeout: float = 30, retries: int = 4
+    ) -> None:
+        token = find_token() if token is None else token
+        self._http = Transport(url or find_url(), token, timeout=timeout, retries=retries)
+        self.url = self._http.url
+        self.members = Members(self._http)
+        self.sessions = Sessions(self._http)
+        self.agents = Agents(self._http)
+        self.audit = Audit(self._http)
+        self.runs = Runs(self._http)
+        self.jobs = Jobs(self._http)
+        self.schedules = Schedules(self._http)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def health(self) -> Health:
+        return self._http.get("/healthz", Health)
+
+    def whoami(self) -> Me:
+        return self._http.get("/v1/me", Me)
+
+    def status(self) -> Status:
+        return self._http.get("/v1/status", Status)
+
+    def alerts(self, *, ended: bool = False, limit: int = 50, cursor: str | None = None) -> Page[Alert]:
+        return self._http.get("/v1/alerts", Page[Alert], AlertQuery(ended=ended, limit=limit, cursor=cursor))
+
+    def send(
+        self,
+        to: str | Sequence[str],
+        subject: str | None,
+        body: str = "",
+        *,
+        kind: MessageKind | None = None,
+        priority: Priority = "normal",
+        due: datetime | None = None,
+        at: datetime | None = None,
+        reply_to: str | None = None,
+        after: Sequence[str] = (),
+        expect: Sequence[str] = (),
+        attachments: Sequence[str] = (),
+        notify: bool = True,
+        idempotency_key: str | None = None,
+    ) -> mail.Sent:
+        request = mail.Send(
+            to=_listed(to),
+            subject=subject,
+            body=body,
+            kind=kind,
+            priority=priority,
+            due=due,
+            at=at,
+            reply_to=reply_to,
+            after=_listed(after),
+            expect=_listed(expect),
+            attachments=_listed(attachments),
+            notify=notify,
+        )
+        return self._http.write("/v1/messages", mail.Sent, request, key=idempotency_key)
+
+    def reply(self, id: str, body: str, *, attachments: Sequence[str] = ()) -> mail.Sent:
+        """A note to the other side of a message."""
+        return self.send((), None, body, reply_to=id, attachments=attachments)
+
+    def import_entries(self, entries: Sequence[mail.ImportEntry]) -> list[mail.Imported]:
+        return self._http.write("/v1/imports", Page[mail.Imported], mail.Import(list(entries))).items
+
+    def attach(self, name: str, content: bytes) -> Attachment:
+        if len(content) > MAX_ATTACHMENT_BYTES:
+            raise TooLarge(f"{name} is over the 25 MiB limit for an attachment. Send its path or a link instead.")
+        return self._http.write(f"/v1/attachments?{urlencode({'name': name}, errors='replace')}", Attachment, content)
+
+    def download(self, attachment: str) -> bytes:
+        return self._http.request("GET", f"/v1/attachments/{segment(attachment)}")
+
+    def inbox(self, query: mail.InboxQuery | None = None) -> Page[Item]:
+        return self._http.get("/v1/inbox", Page[Item], query)
+
+    def messages(self, query: mail.MessageQuery | None = None) -> Page[Item]:
+        return self._http.get("/v1/messages", Page[Item], query)
+
+    def sent(self, query: mail.MessageQuery | None = None) -> Page[Item]:
+        return self._http.get("/v1/sent", Page[Item], query)
+
+    def search(self, text: str, *, limit: int = 50, cursor: str | None = None) -> Page[Item]:
+        return self.messages(mail.MessageQuery(q=text, limit=limit, cursor=cursor))
+
+    def show(self, id: str) -> mail.Message:
+        return self._http.get(f"/v1/messages/{segment(id)}", mail.Message)
+
+    def resume(self, member: str | None = None) -> Resume:
+        """Only an admin may name another member."""
+        return self._http.get("/v1/resume" + (f"?{urlencode({'member': member})}" if member else ""), Resume)
+
+    def wait(self, timeout_seconds: float = 60) -> mail.Ring:
+        """Hold the main seat until the doorbell rings. The ring is empty if the time ran out."""
+        return self._http.write("/v1/rings/wait", mail.Ring, mail.Wait(timeout_seconds), wait=timeout_seconds)
+
+    def report(self, key: str, text: str) -> mail.Reported:
+        return self._http.write("/v1/reports", mail.Reported, mail.Report(key, text))
+
+    def claim(self, id: str, *, lease_seconds: float | None = None, estimate_seconds: float | None = None) -> Delivery:
+        return self._move(id, "claim", mail.Claim(lease_seconds, estimate_seconds))
+
+    def progress(self, id: str, note: str) -> Delivery:
+        return self._move(id, "progress", mail.Progress(note))
+
+    def block(self, id: str, reason: str, *, on: Sequence[str] = ()) -> Delivery:
+        return self._move(id, "block", mail.Block(reason, _listed(on)))
+
+    def done(
+        self, id: str, summary: str = "", *, attachments: Sequence[str] = (), attempt: int | None = None
+    ) -> Delivery:
+        return self._move(id, "done", mail.Done(summary, _listed(attachments), attempt))
+
+    def done_notes(self, ids: Sequence[str]) -> list[Delivery]:
+        """Close several notes: all of them, or none."""
+        return self._http.write("/v1/notes/done", Page[Delivery], mail.DoneNotes(_listed(ids))).items
+
+    def fail(self, id: str, reason: str) -> Delivery:
+        return self._move(id, "fail", mail.Fail(reason))
+
+    def cancel(self, id: str, *, recipient: str | None = None, reason: str | None = None) -> Delivery:
+        return self._move(id, "cancel", mail.Direct(recipient, reason))
+
+    def reopen(self, id: str, *, recipient: str | None = None, reason: str | None = None) -> Delivery:
+        return self._move(id, "reopen", mail.Direct(recipient, reason))
+
+    def reassign(self, id: str, to: str, *, recipient: str | None = None, reason: str | None = None) -> Delivery:
+        """Returns the new recipient's delivery."""
+        return self._move(id, "reassign", mail.Reassign(to, recipient, reason))
+
+    def _move(self, id: str, verb: str, request: Input) -> Delivery:
+        return self._http.write(f"/v1/messages/{segment(id)}/{verb}", Delivery, request)
+
+
+def _listed(values: str | Sequence[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)

@@ -1,0 +1,70 @@
+"""The audit: who did what, through which session."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from postbell.wire.base import Id, Input, Name, Paging, Time
+from postbell.wire.members import SessionKind
+
+
+class Event(Struct):
+    """`session` is null for what the hub did itself. `count` is above 1 for a refusal that was repeated."""
+
+    seq: int
+    hash: str
+    at: datetime
+    action: str
+    member: str
+    session: str | None
+    session_kind: SessionKind | None
+    opened_by: str | None
+    message: str | None
+    recipient: str | None
+    subject: str | None
+    detail: dict[str, Any]
+    count: int
+
+
+class AuditQuery(Paging, frozen=True):
+    message: Id | None = None
+    action: Id | None = None
+    member: Name | None = None
+    session_kind: SessionKind | None = None
+    since: Time | None = None
+    until: Time | None = None
+    order: Literal["oldest", "newest"] = "oldest"
+
+
+class ExportQuery(AuditQuery, frozen=True):
+    format: Literal["jsonl", "csv"] = "jsonl"
+
+
+class Verify(Input, frozen=True):
+    """`anchor` is the `SEQ:HASH` that an earlier verification gave, kept somewhere else."""
+
+    anchor: Annotated[str, Meta(max_length=100)] | None = None
+
+
+class Flaw(Struct):
+    seq: int | None
+    message: str | None
+    reason: str
+
+
+class Verification(Struct):
+    """The first 100 flaws. Without an anchor `tail_checked` is false: a cut-off tail may go unseen.
+
+    While the check is under way `finished` is false and `done` counts up to `total`.
+    """
+
+    ok: bool
+    events: int
+    messages: int
+    anchor: str | None
+    tail_checked: bool
+    flaws: list[Flaw]
+    finished: bool
+    done: int
+    total: int
