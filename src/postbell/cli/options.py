@@ -1,0 +1,41 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from postbell.cli.completion import member_names, message_ids
+from postbell.wire.base import MAX_PAGE
+from postbell.wire.mail import PRIORITIES
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+message_id = click.argument("id", shell_complete=message_ids)
+attach = click.option("--attach", multiple=True, type=click.Path(), metavar="FILE", help="Attach a file; repeatable.")
+priority = click.option(
+    "-p", "--priority", type=click.Choice(PRIORITIES, case_sensitive=False), default="normal", show_default=True
+)
+body_file = click.option("--body-file", type=click.Path(), metavar="FILE", help="Read the text from FILE; - is stdin.")
+
+
+def member(flag: str, help: str) -> Callable[[F], F]:
+    return click.option(flag, metavar="NAME", shell_complete=member_names, help=help)
+
+
+def choice(flag: str, values: tuple[str, ...], help: str) -> Callable[[F], F]:
+    return click.option(flag, type=click.Choice(values, case_sensitive=False), help=help)
+
+
+def body(command: F) -> F:
+    """Adds `body` and `body_file`, for `inputs.read_text`."""
+    return click.option("-b", "--body", help="The text, in Markdown.")(body_file(command))
+
+
+def paging(command: F) -> F:
+    """Adds `limit` and `cursor`."""
+    cursor = click.option("--cursor", metavar="CURSOR", help="Go on from an earlier page.")
+    limit = click.option(
+        "-n", "--limit", type=click.IntRange(1, MAX_PAGE), default=50, metavar="N", help="Most to list; 50 by default."
+    )
+    return limit(cursor(command))
