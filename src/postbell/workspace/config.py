@@ -23,6 +23,7 @@ RUNTIMES: tuple[RuntimeName, ...] = get_args(RuntimeName)
 VENDOR_RUNTIMES = ("claude", "codex", "gemini", "opencode", "openclaw")
 
 Argv = Annotated[list[str], Meta(min_length=1)]
+Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SET_BY_RUNNER = ("POSTBELL_URL", "POSTBELL_TOKEN", "POSTBELL_AGENT", "POSTBELL_RUN")
@@ -58,24 +59,28 @@ class HeartbeatConfig(Struct, frozen=True):
     workdir: Path = Path()
     watch: list[Path] = field(default_factory=list)
     checks: dict[str, Argv] = field(default_factory=dict)
+    check_timeout_secs: Seconds = 60
     max_run_secs: Seconds = 600
 
 
 class LlmConfig(Struct, frozen=True):
-    """`api_key_env` names the variable that holds the key."""
+    """`api_key_env` names the variable that holds the key. `model` defaults to the agent's."""
 
     model: Line
     provider: Line | None = None
     system_prompt: Note | None = None
     base_url: str | None = None
     api_key_env: Line | None = None
+    timeout_secs: Seconds = 120
+    input_usd_per_million: Dollars | None = None
+    output_usd_per_million: Dollars | None = None
 
 
 class Limits(Struct, frozen=True):
     """A limit left out is the hub's."""
 
     max_runs_per_hour: Count | None = None
-    max_daily_cost_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    max_daily_cost_usd: Dollars | None = None
 
 
 class AgentConfig(Struct, frozen=True):
@@ -123,6 +128,8 @@ def load_agent(folder: Path) -> AgentConfig:
     document = read_toml(path)
     try:
         fields = _tidy(document, "") | {"name": fold_name(folder.name), "folder": str(folder)}
+        if isinstance(fields.get("llm"), dict) and "model" in fields:
+            fields["llm"].setdefault("model", fields["model"])
         config = _located(msgspec.convert(fields, AgentConfig, dec_hook=_path))
         _check_main(config.main)
         _check_heartbeat(config)
