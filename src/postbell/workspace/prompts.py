@@ -1,0 +1,123 @@
+"""Startup instructions: a template per model family and role, filled with the agent's state."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from string import Template
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from postbell.files import decode_text, default_home, read_toml
+from postbell.shipped import shipped
+from postbell.wire.base import explain
+from postbell.wire.errors import Invalid
+from postbell.wire.resume import Resume
+from postbell.wire.runs import RunKind
+from postbell.workspace import current
+from postbell.workspace.config import VENDOR_RUNTIMES, AgentConfig
+from postbell.workspace.injection import injected
+
+DEFAULT = "default"
+SETTINGS_FILE = "family.toml"
+
+_MIN_STATE_CHARS = 500
+_MAX_NAMES_CHARS = 90
+_MCP_VERBS = "Verbs are tools of the postbell MCP server."
+_CLI_VERBS: dict[RunKind, str] = {
+    "main": "Verbs are shell commands: postbell show ID, postbell done ID --summary TEXT.",
+    "heartbeat": "Verbs are shell commands: postbell show ID, postbell report KEY TEXT.",
+}
+
+
+class Family(Struct, forbid_unknown_fields=True):
+    """`runtimes` picks the family for an agent that names no model. The state shrinks to fit `max_chars`."""
+
+    models: list[str] = field(default_factory=list)
+    runtimes: list[str] = field(default_factory=list)
+    inbox_items: Annotated[int, Meta(ge=0, le=20)] = 5
+    max_chars: Annotated[int, Meta(ge=500, le=1_000_000)] = 1750
+
+
+def startup_prompt(config: AgentConfig, role: RunKind, resume: Resume) -> str:
+    """What a run reads first. The state is in it, because some runtimes never inject CURRENT.md."""
+    name, family = family_of(config)
+    template = Template(_template(config, name, role))
+    fields = {
+        "agent": config.name,
+        "context": _context(config, role),
+        "verbs": _MCP_VERBS if config.main.runtime in VENDOR_RUNTIMES else _CLI_VERBS[role],
+    }
+    room = family.max_chars - len(template.safe_substitute(fields, state=""))
+    state = current.render(resume, max_chars=max(room, _MIN_STATE_CHARS), inbox_items=family.inbox_items)
+    return template.safe_substitute(fields, state=state)
+
+
+def family_of(config: AgentConfig) -> tuple[str, Family]:
+    """The first family that claims the agent's model. A team's folders are asked before the shipped one."""
+    roots = _roots(config)
+    names = dict.fromkeys(path.parent.name for root in roots for path in sorted(root.glob(f"*/{SETTINGS_FILE}")))
+    model = (config.model or "").lower()
+    for name in names:
+        family = _settings(roots, name)
+        # A provider's prefix, as in openrouter/deepseek/deepseek-chat, does not hide the model.
+        spellings = (model, model.rpartition("/")[2]) if model else ()
+        named = any(fnmatchcase(spelling, pattern.lower()) for spelling in spellings for pattern in family.models)
+        if named or (not model and config.main.runtime in family.runtimes):
+            return name, family
+    return DEFAULT, _settings(roots, DEFAULT)
+
+
+def template_files(config: AgentConfig, family: str, role: RunKind) -> list[Path]:
+    """The first is the template. `$base` in one stands for the next."""
+    paths = (root / name / f"{role}.md" for name in dict.fromkeys((family, DEFAULT)) for root in _roots(config))
+    return [path for path in paths if path.is_file()]
+
+
+def _roots(config: AgentConfig) -> list[Path]:
+    places = (config.folder, config.folder.parent.parent, default_home())
+    own = dict.fromkeys((place / "prompts").resolve() for place in places)
+    last = shipped("prompts").resolve()
+    return [*(root for root in own if root != last), last]
+
+
+def _settings(roots: list[Path], name: str) -> Family:
+    fields: dict[str, object] = {}
+    family = Family()
+    for root in reversed(roots):
+        if (path := root / name / SETTINGS_FILE).is_file():
+            fields |= {key.lower().replace("-", "_"): value for key, value in read_toml(path).items()}
+            try:
+                family = msgspec.convert(fields, Family)
+            except msgspec.ValidationError as error:
+                complaint = explain(Family, str(error)).replace("The request", "It")
+                raise Invalid(f"{path}: {complaint}", "bad_config") from None
+    return family
+
+
+def _template(config: AgentConfig, family: str, role: RunKind) -> str:
+    text = "$base"
+    for path in template_files(config, family, role):
+        try:
+            base = "\n".join(decode_text(path.read_bytes()).splitlines()).strip()
+        except OSError as error:
+            raise Invalid(f"Cannot read {path}: {error.strerror}. Check its permissions.", "bad_config") from None
+        text = base.join(re.split(r"(?<!\$)\$(?:base\b|\{base\})", text))
+        if "base" not in Template(text).get_identifiers():
+            break
+    if "state" not in Template(text).get_identifiers():
+        text = f"{current.FILE}:\n$state\n\n{text}"
+    return text + "\n"
+
+
+def _context(config: AgentConfig, role: RunKind) -> str:
+    elsewhere = role == "heartbeat" and config.heartbeat and config.heartbeat.workdir != config.workspace
+    files = [] if elsewhere else injected(config.workspace, config.main.runtime)
+    names = ", ".join(name for name in files if name != current.FILE)
+    if not names or len(names) > _MAX_NAMES_CHARS or "@" in names:
+        names = "any file that your runtime has injected"
+    sentence = f"Do not re-read {names}: that is already in your context."
+    if role == "main" and current.FILE not in files and current.has_notes(config.workspace):
+        sentence += f" Only your own notes in {current.FILE} are not shown above."
+    return sentence
