@@ -36,10 +36,14 @@ def read_text(text: str | None, file: str | None, *, piped: bool = False) -> str
     return content
 
 
-def upload(client: Client, files: Sequence[str]) -> list[str]:
-    """The attachment ids of these files. All are read first, so a mistyped path uploads nothing."""
-    contents = [_read_bytes(file, MAX_ATTACHMENT_BYTES) for file in files]
-    return [client.attach(Path(_name(file)).name, content).id for file, content in zip(files, contents, strict=True)]
+def upload(client: Client, files: Sequence[str], *, key: str | None = None) -> list[str]:
+    """The attachment ids of these files. With a message's idempotency `key`, a repeat gets the same ids."""
+    # All are read first, so that a mistyped path uploads nothing.
+    contents = [(Path(_name(file)).name, _read_bytes(file, MAX_ATTACHMENT_BYTES)) for file in files]
+    return [
+        client.attach(name, content, idempotency_key=key and f"{key}.attachment-{index}").id
+        for index, (name, content) in enumerate(contents)
+    ]
 
 
 def split_commas(*values: str) -> list[str]:

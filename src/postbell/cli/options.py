@@ -39,3 +39,16 @@ def paging(command: F) -> F:
         "-n", "--limit", type=click.IntRange(1, MAX_PAGE), default=50, metavar="N", help="Most to list; 50 by default."
     )
     return limit(cursor(command))
+
+
+def either(argument: str | None, option: str | None, flag: str) -> str | None:
+    """A value that people give as an argument, and scripts under its name in the API."""
+    if argument is not None and option is not None:
+        raise click.UsageError(f"{flag} was also given as an argument. Give it once, in quotes if it has spaces.")
+    return option if argument is None else argument
+
+
+def required(argument: str | None, option: str | None, flag: str) -> str:
+    if not (value := either(argument, option, flag)):
+        raise click.UsageError(f"The {flag.lstrip('-')} is missing. Give it as an argument, or with {flag}.")
+    return value

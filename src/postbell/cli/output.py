@@ -87,7 +87,7 @@ def fields(pairs: Iterable[tuple[str, object]], *, indent: int = 0) -> None:
         click.echo(margin + _paint(value.replace("\n", "\n" + " " * width), _COLORS.get(value)))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "", flex: int = -1) -> None:
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "", flex: int | None = -1) -> None:
     """Aligned columns, without those that are blank throughout. On a terminal, column `flex` is cut to fit."""
     cells = [["" if cell is None else one_line(str(cell)) for cell in row] for row in rows]
     if not cells:
@@ -97,7 +97,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
     lines = [[heading.upper() for heading in headings], *cells]
     columns = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     widths = {index: max(_width(line[index]) for line in lines) for index in columns}
-    if (flex := flex % len(headings)) in widths and (room := _terminal_width()):
+    if flex is not None and (flex := flex % len(headings)) in widths and (room := _terminal_width()):
         excess = sum(widths.values()) + 2 * (len(columns) - 1) - room
         widths[flex] = min(widths[flex], max(widths[flex] - excess, _NARROWEST_COLUMN))
     for line in lines:

@@ -101,7 +101,7 @@ def _read_clock(text: str) -> time | None:
     return time(hour, int(found[2] or 0), int(found[3] or 0))
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType[float]):
     """An option's value in seconds. A bare number is seconds already."""
 
     name = "duration"
@@ -114,7 +114,7 @@ class Duration(click.ParamType):
         return seconds
 
 
-class Moment(click.ParamType):
+class Moment(click.ParamType[datetime]):
     """An option's value as a time in UTC."""
 
     name = "time"

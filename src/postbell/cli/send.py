@@ -1,0 +1,110 @@
+"""`send` and `reply`."""
+
+from datetime import datetime
+
+import click
+
+from postbell.cli import options
+from postbell.cli.completion import member_names, message_ids
+from postbell.cli.inputs import read_text, split_commas, upload
+from postbell.cli.output import emit, wants_json, warn
+from postbell.cli.times import Moment, stamp
+from postbell.client import Client
+from postbell.wire.errors import Invalid
+from postbell.wire.mail import MessageKind, Priority, Sent
+
+_idempotency_key = click.option(
+    "--idempotency-key", metavar="KEY", help="Repeating the command with the same key sends nothing more."
+)
+
+
+@click.command()
+@click.argument("to", shell_complete=member_names)
+@click.argument("subject")
+@options.body
+@options.priority
+@click.option("--due", type=Moment(end_of_day=True), help="When it is overdue; 24 hours after sending by default.")
+@click.option("--at", type=Moment(), help="Keep it out of the inbox until then.")
+@click.option("--note/--task", default=None, help="A note informs; a task, the default, asks for work.")
+@click.option(
+    "--after", multiple=True, metavar="ID", shell_complete=message_ids, help="Wait for a message or job; repeatable."
+)
+@click.option("--expect", multiple=True, metavar="NAME", help="A file that `done` must attach; repeatable.")
+@options.attach
+@click.option("--reply-to", metavar="ID", shell_complete=message_ids, help="Join that thread, as a note unless --task.")
+@click.option("--no-notify", is_flag=True, help="Do not tell me when it is done.")
+@_idempotency_key
+def send(
+    to: str,
+    subject: str,
+    body: str | None,
+    body_file: str | None,
+    priority: Priority,
+    due: datetime | None,
+    at: datetime | None,
+    note: bool | None,
+    after: tuple[str, ...],
+    expect: tuple[str, ...],
+    attach: tuple[str, ...],
+    reply_to: str | None,
+    no_notify: bool,
+    idempotency_key: str | None,
+) -> None:
+    """Send a task or a note. TO is a name, or several with commas. Piped input is the body.
+
+    \b
+      postbell send li "Summarise orders.csv" --due friday --expect summary.md
+      git log -5 | postbell send li,harvey "What changed today" --note
+      postbell send bob "Check the backups" --at "tomorrow 9am"
+    """
+    if not (recipients := split_commas(to)):
+        raise Invalid("TO names nobody. Give a member's name; `postbell member list` shows them.")
+    client = Client()
+    kind: MessageKind | None = None if note is None else "note" if note else "task"
+    sent = client.send(
+        recipients,
+        subject,
+        read_text(body, body_file, piped=True) or "",
+        kind=kind,
+        priority=priority,
+        due=due,
+        at=at,
+        reply_to=reply_to,
+        after=split_commas(*after),
+        expect=expect,
+        attachments=upload(client, attach, key=idempotency_key),
+        notify=not no_notify,
+        idempotency_key=idempotency_key,
+    )
+    _confirm(sent, at)
+
+
+@click.command()
+@options.message_id
+@click.argument("text", required=False)
+@options.body
+@options.attach
+@_idempotency_key
+def reply(
+    id: str,
+    text: str | None,
+    body: str | None,
+    body_file: str | None,
+    attach: tuple[str, ...],
+    idempotency_key: str | None,
+) -> None:
+    """Answer a message with a note to its other side. A reply does not finish a task: `done` does."""
+    client = Client()
+    answer = read_text(options.either(text, body, "--body"), body_file, piped=True) or ""
+    if not answer.strip() and not attach:
+        raise Invalid(f'The reply is empty. Give its text: postbell reply {id} "…"')
+    attachments = upload(client, attach, key=idempotency_key)
+    _confirm(client.send((), None, answer, reply_to=id, attachments=attachments, idempotency_key=idempotency_key))
+
+
+def _confirm(sent: Sent, at: datetime | None = None) -> None:
+    where = f"to {', '.join(sent.to)}" if sent.to else "to the thread; nobody is rung"
+    emit(sent, f"Sent {sent.id} {where}." + (f" It arrives {stamp(at)}." if at else ""))
+    if not wants_json():
+        for warning in sent.warnings:
+            warn(warning)

@@ -1,0 +1,72 @@
+"""The ends of an agent's turn: `wait` for one, `resume` in one, and `report` from a heartbeat."""
+
+import math
+import time
+
+import click
+
+from postbell.cli import options
+from postbell.cli.inputs import read_text
+from postbell.cli.lists import item_table
+from postbell.cli.output import emit, hint, plural, say
+from postbell.cli.times import Duration
+from postbell.client import Client
+from postbell.wire.mail import Ring
+
+# Short enough for the proxies that drop a silent connection after a minute.
+_POLL_SECS = 50
+
+
+@click.command()
+@click.option("--timeout", type=Duration(), help="Give up after this long, printing nothing. By default, never.")
+def wait(timeout: float | None) -> None:
+    """Hold your main seat until the doorbell rings, then list what it rang for.
+
+    A ring moves no mail: answer it with claim, done, block or fail, or it rings again.
+    """
+    client = Client()
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    while True:
+        ring = client.wait(min(max(deadline - time.monotonic(), 0), _POLL_SECS))
+        if ring.messages or time.monotonic() >= deadline:
+            break
+    emit(ring, lambda: _rung_for(client, ring))
+
+
+def _rung_for(client: Client, ring: Ring) -> None:
+    if not ring.messages:
+        hint("The doorbell did not ring.")
+        return
+    items = [item for item in client.inbox().items if item.id in ring.messages]
+    item_table(items, without="to")
+    if (unlisted := max(ring.count, len(ring.messages)) - len(items)) > 0:
+        say(f"It rang for {plural(unlisted, 'other message')} too. See `postbell inbox --limit 1000`.")
+
+
+@click.command()
+@options.member("--member", "Another member's work; admins only.")
+def resume(member: str | None) -> None:
+    """Show what you have claimed and its next step, what waits, what you delegated, and your running jobs."""
+    from postbell.workspace.current import render
+
+    work = Client().resume(member)
+    emit(work, lambda: say(render(work).rstrip()))
+
+
+@click.command()
+@click.argument("words", nargs=-1, metavar="KEY TEXT")
+@click.option("--key", help="The same as KEY.")
+@click.option("--text", help="The same as TEXT; - reads it from stdin.")
+def report(words: tuple[str, ...], key: str | None, text: str | None) -> None:
+    """File a finding for your main session. Repeats under one KEY raise the count of one note.
+
+    \b
+      postbell report disk-full "/data is 97% full"
+    """
+    rest = list(words)
+    key = key or (rest.pop(0) if rest else None)
+    finding = options.either(" ".join(rest) or None, text, "--text")
+    if not key or not finding:
+        raise click.UsageError('A report needs a key and a text, like: postbell report disk-full "/data is full".')
+    filed = Client().report(key, read_text(finding, None) or "")
+    emit(filed, f"Reported in note {filed.id}" + (f", {filed.count} times so far." if filed.count > 1 else "."))
