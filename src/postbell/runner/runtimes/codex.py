@@ -1,0 +1,64 @@
+"""Codex CLI, as `codex exec`."""
+
+import json
+
+from postbell.runner.runtimes.base import Launch
+from postbell.runner.runtimes.stream import Event, Stream, text, tokens
+from postbell.runner.runtimes.vendor import MCP_SERVER, Vendor, model_option
+from postbell.wire.runs import Usage
+
+_HEADLESS = ("exec", "--json", "--skip-git-repo-check")
+_NOBODY_TO_ASK = '--config=approval_policy="never"'  # What the sandbox forbids then fails at once.
+
+
+class CodexStream(Stream):
+    def _take(self, event: Event) -> None:
+        kind = event.get("type")
+        if kind == "thread.started":
+            self.conversation = text(event, "thread_id") or None
+        elif kind == "item.completed" and text(event, "item", "type") == "agent_message":
+            self._last_text = text(event, "item", "text") or self._last_text
+        elif kind in ("error", "turn.failed"):
+            self._error = text(event, "error", "message") or text(event, "message") or "The Codex turn failed."
+        elif kind == "turn.completed":
+            usage = event.get("usage")
+            self.usage = Usage(tokens(usage, "input_tokens"), tokens(usage, "output_tokens"))
+            self._error = ""  # Retries are announced as errors too.
+
+
+class Codex(Vendor):
+    name = "codex"
+    reader = CodexStream
+
+    @classmethod
+    def one_off(cls, model: str | None, bypass_permissions: bool) -> Launch:
+        return Launch([cls.name, *_HEADLESS, *model_option(model, "openai"), *_sandbox(bypass_permissions), "-"])
+
+    def main_turn(self, conversation: str | None) -> Launch:
+        resume = ["resume", conversation] if conversation else []
+        return self._launch(*_sandbox(self.settings.bypass_permissions), *self.settings.args, *resume)
+
+    def heartbeat(self, may_read_files: bool) -> Launch:
+        no_shell = [] if may_read_files else ["--disable", "shell_tool"]
+        return self._launch("--sandbox", "read-only", _NOBODY_TO_ASK, "--ephemeral", "--ignore-rules", *no_shell)
+
+    def spent(self, now: Usage, before: Usage) -> Usage:
+        if now.input_tokens < before.input_tokens or now.output_tokens < before.output_tokens:
+            return now
+        return Usage(now.input_tokens - before.input_tokens, now.output_tokens - before.output_tokens)
+
+    def _launch(self, *options: str) -> Launch:
+        server = {
+            "url": self.mcp_url,
+            "bearer_token_env_var": "POSTBELL_TOKEN",
+            "default_tools_approval_mode": "approve",  # Else a headless call to a tool that writes is refused.
+            "required": True,
+        }
+        mail = [f"--config=mcp_servers.{MCP_SERVER}.{key}={json.dumps(value)}" for key, value in server.items()]
+        return Launch([self.program, *_HEADLESS, *model_option(self.turn.config.model, "openai"), *mail, *options, "-"])
+
+
+def _sandbox(bypass_permissions: bool) -> list[str]:
+    if bypass_permissions:
+        return ["--dangerously-bypass-approvals-and-sandbox"]
+    return ["--sandbox", "workspace-write", _NOBODY_TO_ASK]
