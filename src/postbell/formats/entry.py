@@ -64,11 +64,15 @@ class Problem(Struct, frozen=True):
 
 
 class Reading(Struct, frozen=True):
-    """`format` is None for a file that is no inbox or task list, and set for one that is merely empty."""
+    """`format` is None for a file that is no inbox or task list, and set for one that is merely empty.
+
+    `passed_over` holds the lines of headings, between entries, whose text belongs to no entry.
+    """
 
     format: str | None
     entries: list[Entry]
     problems: list[Problem]
+    passed_over: tuple[int, ...] = ()
 
 
 class Unreadable(Invalid):

@@ -1,0 +1,163 @@
+"""From labels and values to checked entries. Every format ends here, so all agree on what a word means."""
+
+import hashlib
+import re
+from collections import Counter
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from postbell.formats import dates, titles, words
+from postbell.formats.entry import DateOrder, Entry, Problem, Reading
+from postbell.formats.source import Draft, Fields, composed
+from postbell.wire.base import MAX_BODY_BYTES, MAX_RECIPIENTS, MAX_SUBJECT_CHARS, clip, storable
+from postbell.wire.errors import Invalid
+from postbell.wire.mail import Priority
+
+_LONGEST_NAME = 64
+_NOTE_KINDS = ("note", "fyi", "info", "reply")
+_TICKED = re.compile(r"\[[xX]\]")
+
+
+def interpret(format: str, drafts: list[Draft], order: DateOrder | None) -> Reading:
+    order = order or dates.order_shown_by(
+        value for draft in drafts for label, value in draft.fields if words.field_of(label) in ("due", "date", "done")
+    )
+    entries: list[Entry] = []
+    problems: list[Problem] = []
+    seen: Counter[str] = Counter()
+    for draft in drafts:
+        if draft.passed_over:
+            continue
+        try:
+            entry = _entry(draft, order)
+        except Invalid as error:
+            ambiguous = error.code == "ambiguous_date"
+            problems.append(
+                Problem(draft.line, error.detail, draft.sheet, "ambiguous_date" if ambiguous else "bad_entry")
+            )
+            continue
+        seen[entry.key] += 1
+        entries.append(entry if seen[entry.key] == 1 else replace(entry, key=f"{entry.key}-{seen[entry.key]}"))
+    return Reading(format, entries, problems, tuple(draft.line for draft in drafts if draft.passed_over))
+
+
+def _entry(draft: Draft, order: DateOrder | None) -> Entry:
+    if draft.problem:
+        raise Invalid(draft.problem)
+    known, states, details = _sort(draft.fields)
+    body = "\n\n".join(filter(None, (known.get("body"), _clean(draft.body))))
+    subject, marks = titles.take_status(" ".join(known.get("subject", "").split()))
+    states += marks
+    subject = _subject(subject, body)
+    to = _recipients(known.get("to", ""))
+    origin = clip(" ".join(known.get("from", "").strip("*`").split()), MAX_SUBJECT_CHARS) or None
+    priority = _priority(known.get("priority", ""))
+    due = _due(known.get("due", ""), order)
+    kind = known.get("kind", "task")
+    if kind.lower() not in ("task", "note", "message"):
+        details.append(("Type", kind))
+    if "date" in known:
+        details.append(("Date", _written(known["date"])))
+    if "id" in known:
+        details.append(("Id", known["id"]))
+
+    # Hubs and bridges store these digests. A change in what goes into them would send old mail again.
+    address = ((origin or "").lower(), ",".join(sorted(to)), subject)
+    extras = sorted(f"{words.squeeze(label)}={value}" for label, value in details)
+    key = _digest(*address, body, priority, dates.spell(due) if due else "", *extras)
+    traits = (known.get("id"), "\n".join(address), body)
+
+    details += [("Status", state) for state in states if not words.is_status(state)]
+    entry = Entry(
+        key=key,
+        traits=tuple(f"{rank}{_digest(trait)[:16]}" for rank, trait in enumerate(traits) if trait),
+        line=draft.line,
+        sheet=draft.sheet,
+        origin=origin,
+        to=to,
+        subject=subject,
+        body=body,
+        details=tuple(details),
+        kind="note" if kind.lower() in _NOTE_KINDS else "task",
+        priority=priority,
+        due=due,
+        marked_done=any(map(words.says_done, states)),
+    )
+    if len(entry.text.encode()) > MAX_BODY_BYTES:
+        raise Invalid("The text is over the 1 MiB limit for a message. Shorten it, or send it as an attachment.")
+    return entry
+
+
+def _sort(fields: Fields) -> tuple[dict[str, str], list[str], Fields]:
+    """The value of each known field, all that is said about the status, and the rest."""
+    known: dict[str, str] = {}
+    states: list[str] = []
+    details: Fields = []
+    for label, written in sorted(fields, key=lambda pair: words.ranked_field(pair[0])[1]):
+        field, value = words.field_of(label), _clean(written).strip()
+        if not value or field == "bookkeeping":
+            continue
+        if field == "status":
+            states.append(value)
+        elif field == "done":
+            states += ["done"] * words.says_yes(value)
+        elif field is None or field in known:
+            details.append((_clean(label).strip(), value))
+        else:
+            known[field] = value
+    return known, states, details
+
+
+def _clean(text: str) -> str:
+    return composed(storable(text)).replace("\r\n", "\n").strip("\n").rstrip()
+
+
+def _subject(subject: str, body: str) -> str:
+    if len(subject) > MAX_SUBJECT_CHARS:
+        raise Invalid(f"The subject is over {MAX_SUBJECT_CHARS} characters. Move some of it to the body.")
+    if not subject and not body:
+        raise Invalid("This entry has no subject and no text. Give it one, or remove it.")
+    first_line = " ".join(body.lstrip().partition("\n")[0].split())
+    return subject or clip(first_line.lstrip("# ") or first_line, 120)
+
+
+def _recipients(value: str) -> tuple[str, ...]:
+    names = words.names(value)
+    if len(names) > MAX_RECIPIENTS:
+        raise Invalid(f"This entry has more than {MAX_RECIPIENTS} recipients. Split it.")
+    if any(len(name) > _LONGEST_NAME for name in names):
+        raise Invalid(f"{clip(value, 40)!r} is too long to be a member's name. Name the recipient.")
+    return names
+
+
+def _priority(value: str) -> Priority:
+    priority = "normal" if words.is_nothing(value) else words.priority_of(value)
+    if priority is None:
+        raise Invalid(f"{clip(value, 40)!r} is not a priority. Use urgent, high, normal or low.")
+    return priority
+
+
+def _due(value: str, order: DateOrder | None) -> datetime | None:
+    try:
+        return None if words.is_nothing(value) else dates.parse(value, order)
+    except dates.Ambiguous:
+        reason = f"The deadline {value!r} is ambiguous: day-first or month-first? Write it like 2027-01-15."
+        raise Invalid(reason, "ambiguous_date") from None
+    except ValueError:
+        reason = f"The deadline {clip(value, 40)!r} is not a {f'{order} ' if order else ''}date."
+        raise Invalid(f"{reason} Write it like 2027-01-15 or 2027-01-15 17:00.") from None
+
+
+def _written(value: str) -> str:
+    """Nothing acts on the date of writing, so one that is in doubt is passed on as it stands."""
+    try:
+        return dates.spell(dates.parse(value, None))
+    except ValueError:
+        return value
+
+
+def _digest(*parts: str) -> str:
+    """Blind to spacing and to ticked boxes, which change when a file is re-saved or worked through."""
+    text = "\0".join(" ".join(part.split()) for part in parts)
+    return hashlib.sha256(_TICKED.sub("[ ]", text).encode()).hexdigest()[:32]

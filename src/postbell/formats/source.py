@@ -1,0 +1,55 @@
+"""What a reader is given, and what it hands back."""
+
+import unicodedata
+from functools import cached_property
+
+from msgspec import Struct, field
+
+from postbell.files import decode_text
+from postbell.formats import markdown
+from postbell.wire.base import storable
+
+Fields = list[tuple[str, str]]
+
+
+class Source:
+    """A file, with the views of it that readers share."""
+
+    def __init__(self, raw: bytes, name: str) -> None:
+        self.raw = raw
+        self.name = name
+
+    @cached_property
+    def text(self) -> str:
+        """The same whatever the encoding and line ends. A binary file has none."""
+        text = decode_text(self.raw).rstrip("\x00\x1a")
+        if text.startswith(("PK\x03\x04", "%PDF-")) or text.count("\x00", 0, 1024) > 8:
+            return ""
+        # Files joined with `cat` have a BOM in the middle.
+        text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+        return storable(text.replace("\xa0", " "))
+
+    @cached_property
+    def lines(self) -> list[markdown.Line]:
+        return markdown.split(self.text)
+
+    def is_named(self, *suffixes: str) -> bool:
+        return self.name.lower().endswith(suffixes)
+
+
+class Draft(Struct):
+    """An entry as the file spells it. Readers only find labels and values; `interpret` decides what they mean."""
+
+    line: int
+    fields: Fields = field(default_factory=list)
+    body: str = ""
+    sheet: str | None = None
+    problem: str | None = None
+    passed_over: bool = False
+
+
+def composed(text: str) -> str:
+    """Accents as one character each. Words too long to be words are spared, since sorting their marks is quadratic."""
+    if text.isascii():
+        return text
+    return " ".join(unicodedata.normalize("NFC", word) if len(word) < 1000 else word for word in text.split(" "))

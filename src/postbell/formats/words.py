@@ -1,0 +1,111 @@
+"""The words that people use for an entry's fields, priorities and states."""
+
+import re
+from functools import lru_cache
+
+from postbell.wire.base import fold_name
+from postbell.wire.mail import Priority
+
+# Where an entry has several labels for one field, the one listed first wins.
+_LABELS = {
+    "to": "to, recipient, recipients, assignee, assignees, assigned to, assigned, assign to, assignee name, owner, "
+    "owners, task owner, responsible, who, for, agent, to agent, person, member",
+    "from": "from, sender, from agent, sent by, requester, requested by, assigned by, reporter, created by, author",
+    "subject": "subject, title, task, task name, task title, summary, action item, todo, card name, topic, action, "
+    "what, item, request, re, subj, issue, name",
+    "body": "body, description, task description, card description, text, message, content, details, detail, "
+    "instructions, notes, note, desc, comments, comment",
+    "priority": "priority, prio, pri, importance, urgency",
+    "due": "due, due date, deadline, due by, due on, due at, date due, needed by, target date, end date, eta",
+    "status": "status, state, progress, stage",
+    "done": "done, completed, complete, is done, finished, closed, resolved, completed at, completed on, "
+    "completed date, date completed, completion date, done at, closed at",
+    "date": "date, timestamp, sent, sent at, created, created at, created on, date created, ts, time",
+    "id": "id, message id, msg id, task id, issue key, uuid",
+    "kind": "kind, type",
+    # These change while an entry stays the same.
+    "bookkeeping": "read, is read, unread, seen, read at, color, updated, updated at, last updated, modified, "
+    "last modified, done by, completed by, no, nr, row",
+}
+_FIELDS = {
+    label.replace(" ", ""): (field, rank)
+    for field, labels in _LABELS.items()
+    for rank, label in enumerate(labels.split(", "))
+}
+
+_PRIORITY_WORDS: dict[Priority, str] = {
+    "urgent": "urgent critical crit highest veryhigh blocker asap emergency immediate p0 0 🚨 🔥",
+    "high": "high hi h important major p1 1 🔴",
+    "normal": "normal medium med m mid moderate standard default routine p2 2 🟡",
+    "low": "low lo l lowest verylow minor trivial someday p3 p4 p5 3 4 5 🟢",
+}
+_PRIORITIES = {word: priority for priority, words in _PRIORITY_WORDS.items() for word in words.split()}
+
+_DONE = "done|completed?|closed|resolved|finished|archived?|handled|processed|cancell?ed|x|✅|✔|✓|☑|☒"
+_OPEN = (
+    "new|open|pending|todo|unread|read|seen|ack|acked|inprogress|doing|wip|active|started|notstarted|notdone|blocked"
+    "|waiting|onhold|backlog|🆕|⏳|⬜|☐"
+)
+_STATUS = re.compile(f"{_DONE}|{_OPEN}")
+_STARTS_DONE = re.compile(rf"\W{{0,9}}?(?:{_DONE})(?![a-z?])")
+_YES = re.compile(r"yes|y|true|1|100 ?%?|\d{1,4}[-/.]\w{1,3}[-/.]\d.*")
+_NOTHING = frozenset(("", "-", "--", "—", "–", "?", "n/a", "#n/a", "na", "none", "null", "tbd", "unassigned"))
+_BETWEEN_NAMES = re.compile(r"[,;&+/\n]|\sand\s|\s(?=@)", re.IGNORECASE)
+
+
+def squeeze(text: str) -> str:
+    """Letters and digits only, or the symbols where there are none."""
+    return re.sub(r"[\W_]+", "", text).lower() or text.strip(" *\ufe0f")
+
+
+def field_of(label: str) -> str | None:
+    return ranked_field(label)[0]
+
+
+def ranked_field(label: str) -> tuple[str | None, int]:
+    return _look_up(label) if len(label) <= 60 else (None, 0)
+
+
+@lru_cache(maxsize=1024)
+def _look_up(label: str) -> tuple[str | None, int]:
+    if label.strip() == "#":
+        return "bookkeeping", 0
+    return _FIELDS.get(squeeze(label.partition("(")[0]), (None, 0))
+
+
+def is_nothing(value: str) -> bool:
+    return value.strip().lower() in _NOTHING
+
+
+def priority_of(value: str) -> Priority | None:
+    """Also reads `High priority`, and `1 - Critical`, where the word counts for more than the number."""
+    value = value.lower().replace("priority", "")
+    parts = sorted(re.findall(r"[^\W_]+", value), key=lambda part: not part.isalpha())
+    if len(parts) == 2 and not parts[1].isalpha():
+        return _PRIORITIES.get(parts[0]) if parts[0].isalpha() else None
+    return _PRIORITIES.get(squeeze(value))
+
+
+def is_status(value: str) -> bool:
+    return _STATUS.fullmatch(squeeze(value)) is not None
+
+
+def says_done(status: str) -> bool:
+    return _STARTS_DONE.match(status.lower()) is not None
+
+
+def says_yes(value: str) -> bool:
+    """For a column such as Completed, which holds a tick or a date."""
+    return says_done(value) or _YES.fullmatch(value.lower()) is not None
+
+
+def section_status(title: str) -> str | None:
+    """The status that a heading or sheet such as `Completed tasks (3)` gives to the entries under it."""
+    word = re.sub(r"tasks|messages|items|mail|\d", "", squeeze(title))
+    return word if len(word) > 1 and is_status(word) else None
+
+
+def names(value: str) -> tuple[str, ...]:
+    """Recipients, from `li, bob`, `@li @bob`, `Li and Bob` or `Li <li@example.com>`."""
+    parts = (part.partition("<")[0] or part for part in _BETWEEN_NAMES.split("" if is_nothing(value) else value))
+    return tuple(dict.fromkeys(filter(None, (fold_name(part.strip(" \t[]<>\"'`*“”")) for part in parts))))

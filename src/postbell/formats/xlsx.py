@@ -1,0 +1,97 @@
+"""Excel workbooks: every visible sheet that has a header row."""
+
+import io
+import warnings
+import zipfile
+from datetime import datetime
+
+from postbell.formats import rows, words
+from postbell.formats.entry import Unreadable
+from postbell.formats.source import Draft, Source
+from postbell.wire.errors import TooLarge
+
+_MOST_UNPACKED = 64 * 1024 * 1024
+_MOST_ROWS = 1_100_000
+_MOST_COLUMNS = 256
+
+_Sheet = list[tuple[int, list[str]]]
+
+
+def read(source: Source) -> list[Draft] | None:
+    try:
+        sheets = _sheets(source) if _is_workbook(source) else None
+    except TooLarge:
+        raise
+    except Exception as error:  # For a damaged file, zipfile and openpyxl raise nearly every built-in exception.
+        raise Unreadable(f"{source.name} is a damaged workbook or archive. Open it and save it again.") from error
+    if sheets is None:
+        if source.raw.startswith(b"\xd0\xcf\x11\xe0") and source.is_named(".xls", ".xlsx"):
+            raise Unreadable(
+                f"{source.name} is in Excel's old format or has a password. Save it as plain .xlsx or CSV."
+            )
+        return None
+    for lenient in (False, True):
+        found = [drafts for title, sheet in sheets.items() if (drafts := _drafts(title, sheet, lenient)) is not None]
+        if found:
+            return [draft for drafts in found for draft in drafts]
+    raise Unreadable(f"{source.name} {rows.NO_HEADER}")
+
+
+def _is_workbook(source: Source) -> bool:
+    if not source.raw.startswith(b"PK\x03\x04"):
+        return False
+    with zipfile.ZipFile(io.BytesIO(source.raw)) as archive:
+        parts = archive.infolist()
+    if not any(part.filename == "xl/workbook.xml" for part in parts):
+        return False
+    # zipfile stops at the size that a part declares, so a false declaration gains nothing.
+    if sum(part.file_size for part in parts) > _MOST_UNPACKED:
+        raise _too_large(source)
+    return True
+
+
+def _sheets(source: Source) -> dict[str, _Sheet]:
+    import openpyxl  # It takes longer to import than most files take to read.
+
+    sheets: dict[str, _Sheet] = {}
+    row_count = characters = 0
+    with warnings.catch_warnings(action="ignore"):  # They are about styles and extensions, which are not read.
+        book = openpyxl.load_workbook(io.BytesIO(source.raw), read_only=True, data_only=True, keep_links=False)
+        for sheet in book.worksheets:
+            if sheet.sheet_state != "visible":
+                continue
+            sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some programs record the wrong size.
+            filled = sheets[sheet.title] = []
+            for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                cells = [_text(value) for value in values[:_MOST_COLUMNS]]
+                # A small file can name a far row, or use one long string in every cell.
+                row_count += 1
+                characters += len(values) + sum(map(len, cells))
+                if row_count > _MOST_ROWS or characters > _MOST_UNPACKED:
+                    raise _too_large(source)
+                if any(cells):
+                    filled.append((number, cells))
+    return sheets
+
+
+def _drafts(title: str, sheet: _Sheet, lenient: bool) -> list[Draft] | None:
+    for index, (_, cells) in enumerate(sheet[: rows.HEADER_WITHIN]):
+        if rows.is_header(cells, lenient=lenient):
+            drafts = rows.drafts(cells, sheet[index + 1 :], title)
+            if status := words.section_status(title):
+                for draft in drafts:
+                    draft.fields.append(("status", status))
+            return drafts
+    return None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)
+
+
+def _too_large(source: Source) -> TooLarge:
+    return TooLarge(f"{source.name} unpacks to over 64 MiB or a million rows. Save the tasks alone, or as CSV.")
