@@ -55,7 +55,7 @@ class Cycle:
         """Count the cycle on disk before its process starts, so that the next one knows if this one never ended."""
         path = state_file(config)
         try:
-            cycle = cls(path, config.heartbeat and config.heartbeat.goal, _load(path, client))
+            cycle = cls(path, _goal(config), _load(path, client))
             write_atomically(path, _encode(cycle._state(_RUNNING)))
         except OSError as error:
             raise Invalid(
@@ -64,6 +64,15 @@ class Cycle:
                 "bad_config",
             ) from None
         return cycle
+
+    @classmethod
+    def preview(cls, config: AgentConfig) -> Self:
+        """The cycle that would begin now. Nothing is written."""
+        path = state_file(config)
+        try:
+            return cls(path, _goal(config), _read(path))
+        except (OSError, Invalid):
+            return cls(path, _goal(config), State(cycle=0))
 
     @property
     def env(self) -> dict[str, str]:
@@ -117,16 +126,26 @@ class Cycle:
         )
 
 
-def _load(path: Path, client: Client) -> State:
+def _goal(config: AgentConfig) -> str | None:
+    return config.heartbeat.goal if config.heartbeat else None
+
+
+def _read(path: Path) -> State:
     if not path.exists():
         return State(cycle=0)
     if not path.is_file() or path.stat().st_size > _FILE_BYTES:
-        flaw = "it is not a file of at most 1 MiB"
-    else:
-        try:
-            return msgspec.json.decode(decode_text(path.read_bytes()), type=State)
-        except (msgspec.DecodeError, RecursionError) as error:
-            flaw = clip(str(error), 200)
+        raise Invalid("It is not a file of at most 1 MiB")
+    try:
+        return msgspec.json.decode(decode_text(path.read_bytes()), type=State)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Invalid(clip(str(error), 200)) from None
+
+
+def _load(path: Path, client: Client) -> State:
+    try:
+        return _read(path)
+    except Invalid as error:
+        flaw = error.detail
     aside = path.with_name(f"{path.name}.corrupt-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}")
     # Reported first: if the hub cannot be told, the file stays and the next tick tries again.
     client.report(

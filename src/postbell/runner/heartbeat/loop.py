@@ -50,9 +50,9 @@ def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str,
     said = Account()
 
     def result(*endings: str) -> Result:
-        action = " ".join((*box.actions, *endings))
+        action = " ".join((*(box.actions or ["Nothing reported."]), *endings))
         text = Account(clip(said.assessment, 2000), clip(said.plan, 2000), clip(action, 2000)).text()
-        return Result(text if action else f"{text}\nAction:".lstrip(), usage=model.usage)
+        return Result(text, usage=model.usage)
 
     for step in range(1, steps + 1):
         if step == steps > 1:
@@ -82,4 +82,4 @@ def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str,
     # A finding written out instead of filed would otherwise be seen by nobody.
     if not box.actions and not _NOTHING.fullmatch(said.report):
         Report("heartbeat", said.report).run(box)
-    yield result() if box.actions else result("Nothing reported.")
+        yield result()
