@@ -7,7 +7,7 @@ from postbell.formats.source import Fields
 
 _DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?(?:Z| UTC|[+-]\d\d:\d\d)?)?"
 _SHOUTED = "DONE|NEW|TODO|OPEN|PENDING|COMPLETED|CLOSED|RESOLVED"
-_MARK = rf"\[(?P<square>[^\[\]]{{0,40}})\](?!\()|\((?P<round>[^()]{{1,40}})\)|(?P<sign>[✅✔✓☑☒☐⬜🆕⏳🚨])\ufe0f?"
+_MARK = r"\[(?P<square>[^\[\]]{0,40})\](?!\()|\((?P<round>[^()]{1,40})\)|(?P<sign>[✅✔✓☑☒☐⬜🆕⏳🚨])\ufe0f?"
 _LEADING = re.compile(rf"(?:{_MARK}|(?P<word>{_SHOUTED}|URGENT)(?=:| [-—–|])|(?P<date>{_DATE}))[ :|·—–-]*")
 _TRAILING = re.compile(rf" (?:[-—–|·] )?(?:{_MARK})$| [-—–|·] (?:(?P<word>{_SHOUTED})|(?P<date>{_DATE}))$")
 _LONGEST_MARK = 50
