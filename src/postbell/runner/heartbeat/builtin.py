@@ -23,11 +23,9 @@ def argv(config: AgentConfig) -> list[str]:
     return [sys.executable, "-P", "-m", "postbell.runner.heartbeat", str(config.folder)]
 
 
-def read_result(stdout: str) -> Result:
+def read_result(last_line: str) -> Result:
     """The loop prints a result after each step, so that a tick which is stopped still shows what it spent."""
-    for line in reversed(stdout.split("\n")):
-        try:
-            return msgspec.json.decode(line, type=Result)
-        except msgspec.DecodeError:
-            continue
-    return Result()
+    try:
+        return msgspec.json.decode(last_line, type=Result)
+    except msgspec.DecodeError:
+        return Result()

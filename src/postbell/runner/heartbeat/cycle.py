@@ -15,7 +15,7 @@ from postbell.files import decode_text, write_atomically
 from postbell.runner.heartbeat.account import read_account
 from postbell.wire.base import Count, clip, storable
 from postbell.wire.errors import Invalid
-from postbell.workspace.config import AgentConfig
+from postbell.workspace.config import AgentConfig, HeartbeatConfig
 from postbell.workspace.quoting import TOKEN, quote
 
 _FIELD_CHARS = 1000
@@ -37,9 +37,14 @@ class State(Struct, frozen=True, kw_only=True):
     timestamp: str = ""
 
 
+def heartbeat_of(config: AgentConfig) -> HeartbeatConfig:
+    """An agent with no [heartbeat] can still be given a goal by hand."""
+    return config.heartbeat or HeartbeatConfig(workdir=config.workspace)
+
+
 def state_file(config: AgentConfig) -> Path:
     """Named for the agent, since several may share a workdir."""
-    return (config.heartbeat.workdir if config.heartbeat else config.workspace) / f"heartbeat-{config.name}.json"
+    return heartbeat_of(config).workdir / f"heartbeat-{config.name}.json"
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Cycle:
         """Count the cycle on disk before its process starts, so that the next one knows if this one never ended."""
         path = state_file(config)
         try:
-            cycle = cls(path, _goal(config), _load(path, client))
+            cycle = cls(path, heartbeat_of(config).goal, _load(path, client))
             write_atomically(path, _encode(cycle._state(_RUNNING)))
         except OSError as error:
             raise Invalid(
@@ -70,9 +75,9 @@ class Cycle:
         """The cycle that would begin now. Nothing is written."""
         path = state_file(config)
         try:
-            return cls(path, _goal(config), _read(path))
+            return cls(path, heartbeat_of(config).goal, _read(path))
         except (OSError, Invalid):
-            return cls(path, _goal(config), State(cycle=0))
+            return cls(path, heartbeat_of(config).goal, State(cycle=0))
 
     @property
     def env(self) -> dict[str, str]:
@@ -124,10 +129,6 @@ class Cycle:
             last_action=_field(last.last_action),
             timestamp=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         )
-
-
-def _goal(config: AgentConfig) -> str | None:
-    return config.heartbeat.goal if config.heartbeat else None
 
 
 def _read(path: Path) -> State:

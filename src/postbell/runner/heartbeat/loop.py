@@ -9,6 +9,7 @@ from typing import Any
 from postbell.client import Client
 from postbell.runner.heartbeat.account import Account, read_account
 from postbell.runner.heartbeat.builtin import Result
+from postbell.runner.heartbeat.cycle import heartbeat_of
 from postbell.runner.heartbeat.model import Model
 from postbell.runner.heartbeat.tools import Report, Toolbox
 from postbell.wire.base import clip
@@ -33,9 +34,9 @@ log = logging.getLogger(__name__)
 
 def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str, str]) -> Iterator[Result]:
     """Yields the result so far after each step; the last is the tick's. Raises PostbellError if the tick fails."""
-    if config.heartbeat is None or config.llm is None:
-        raise Invalid(f"{config.name} has no [llm] table, or no [heartbeat]. Add it to agent.toml.", "bad_config")
-    beat = config.heartbeat
+    if config.llm is None:
+        raise Invalid(f"{config.name}'s agent.toml has no [llm] table. Add one.", "bad_config")
+    beat = heartbeat_of(config)
     model, box = Model(config.llm, environ), Toolbox(beat, client)
     steps = beat.max_iterations_per_tick
     system = (
