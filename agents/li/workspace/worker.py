@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from decimal import Decimal
 
@@ -21,6 +22,7 @@ def work(task):
 
 def read_table(text):
     """The header and rows. The separator is the one that gives the most cells in rows of equal length."""
+    text = re.sub(r"(?m)^```.*\n?", "", unicodedata.normalize("NFKC", text))
     try:
         rows = max((split(text, separator) for separator in ",;\t|"), key=lambda rows: shape(rows)[1])
     except csv.Error as error:
@@ -32,6 +34,8 @@ def read_table(text):
     if len(rows) < 2:
         raise CannotDo("The file needs a header and at least one row.")
     header, *rows = rows
+    if len(rows) > 1 and re.fullmatch(r"(?i)(grand )?(total|sum):?", rows[-1][0]):
+        del rows[-1]
     for row in rows:
         if any(row[len(header) :]):
             raise CannotDo(f"The row that starts {row[0][:40]!r} has more cells than the header. Quote its separators.")
@@ -54,12 +58,13 @@ def describe(cells):
     values = [cell for cell in cells if cell]
     if not values:
         return "empty"
-    if all(re.fullmatch(r"[-+]?\d+([.,]\d\d?)?", value) for value in values):
+    # 1,234 and 1.234 each mean two things, so neither counts as a number.
+    odd = [value for value in values if not re.fullmatch(r"[-+]?\d+([.,]\d\d?)?", value)]
+    if not odd:
         numbers = [Decimal(value.replace(",", ".")) for value in values]
         return f"total {sum(numbers)}, from {min(numbers)} to {max(numbers)}"
-    # 1,234 and 1.234 each mean two things, so such a column is not guessed at.
-    if all(re.fullmatch(r"\W*\d[\d.,' \u00a0]*\W*", value) for value in values):
-        return f"not totalled, because I only read numbers written like 1234.50 and this has {max(values, key=len)}"
+    if 2 * len(odd) <= len(values) or all(re.fullmatch(r"\W*\d+([.,' ]\d{3})*([.,]\d+)?\W*", value) for value in odd):
+        return f"not totalled, because {odd[0]!r} is not a number written like 1234.50"
     commonest, count = Counter(values).most_common(1)[0]
     return f"{len(set(values))} different values" + (f", most often {commonest} ({count})" if count > 1 else "")
 

@@ -27,7 +27,7 @@ def read_text(text: str | None, file: str | None, *, piped: bool = False) -> str
     if file is None:
         return None
     # UTF-16 takes up to twice the room of the UTF-8 that the limit counts.
-    raw = _read_bytes(file, 2 * MAX_BODY_BYTES + 2)
+    raw = read_bytes(file, 2 * MAX_BODY_BYTES + 2)
     content = decode_text(raw).replace("\r\n", "\n")
     if len(raw) > 2 * MAX_BODY_BYTES + 2 or len(content.encode()) > MAX_BODY_BYTES:
         raise TooLarge(f"The text in {_name(file)} is over the 1 MiB limit. Send it with --attach instead.")
@@ -39,7 +39,7 @@ def read_text(text: str | None, file: str | None, *, piped: bool = False) -> str
 def upload(client: Client, files: Sequence[str], *, key: str | None = None) -> list[str]:
     """The attachment ids of these files. With a message's idempotency `key`, a repeat gets the same ids."""
     # All are read first, so that a mistyped path uploads nothing.
-    contents = [(Path(_name(file)).name, _read_bytes(file, MAX_ATTACHMENT_BYTES)) for file in files]
+    contents = [(Path(_name(file)).name, read_bytes(file, MAX_ATTACHMENT_BYTES)) for file in files]
     return [
         client.attach(name, content, idempotency_key=key and f"{key}.attachment-{index}").id
         for index, (name, content) in enumerate(contents)
@@ -55,7 +55,7 @@ def _name(file: str) -> str:
     return "stdin" if file == "-" else file
 
 
-def _read_bytes(file: str, limit: int) -> bytes:
+def read_bytes(file: str, limit: int) -> bytes:
     """At most one byte past the limit, so that an endless input is refused as quickly as a large one."""
     try:
         if file == "-":
