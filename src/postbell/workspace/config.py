@@ -127,7 +127,7 @@ def load_agent(folder: Path) -> AgentConfig:
     path = config_file(folder) or folder / CONFIG_FILE
     document = read_toml(path)
     try:
-        fields = _tidy(document, "") | {"name": fold_name(folder.name), "folder": str(folder)}
+        fields: dict[str, Any] = _tidy(document, "") | {"name": fold_name(folder.name), "folder": str(folder)}
         if isinstance(fields.get("llm"), dict) and "model" in fields:
             fields["llm"].setdefault("model", fields["model"])
         config = _located(msgspec.convert(fields, AgentConfig, dec_hook=_path))
