@@ -1,0 +1,1 @@
+"""Background jobs on the machine that runs them. The hub keeps the record; these modules keep the processes."""
