@@ -9,6 +9,8 @@ from decimal import Decimal
 
 from turn import CannotDo, asks_for, hand_in, source, take_turn
 
+NUMBER_LIKE = r"\W*\d+([.,' ]\d{3})*([.,]\d+)?([eE][-+]?\d+)?\W*"
+
 
 def work(task):
     if not asks_for(task, r"\b(summar|total|sum\b|count|describe|analy[sz])"):
@@ -63,7 +65,7 @@ def describe(cells):
     if not odd:
         numbers = [Decimal(value.replace(",", ".")) for value in values]
         return f"total {sum(numbers)}, from {min(numbers)} to {max(numbers)}"
-    if 2 * len(odd) <= len(values) or all(re.fullmatch(r"\W*\d+([.,' ]\d{3})*([.,]\d+)?\W*", value) for value in odd):
+    if 2 * len(odd) <= len(values) or all(re.fullmatch(NUMBER_LIKE, value) for value in odd):
         return f"not totalled, because {odd[0]!r} is not a number written like 1234.50"
     commonest, count = Counter(values).most_common(1)[0]
     return f"{len(set(values))} different values" + (f", most often {commonest} ({count})" if count > 1 else "")

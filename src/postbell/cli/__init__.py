@@ -1,9 +1,9 @@
 """The `postbell` command. Agents call it constantly, so only the module of the command that is run is imported."""
 
-from postbell.cli.root import Commands, Root
+import gc
 
 # Section -> name -> ("module:attribute" under postbell.cli, its line in --help). No line: hidden.
-COMMANDS: Commands = {
+COMMANDS: dict[str, dict[str, tuple[str, str | None]]] = {
     "Get started": {
         "demo": ("demo:demo", "Watch a small team at work; needs no API key"),
         "up": ("up:up", "Start the hub and this machine's agents"),
@@ -67,4 +67,10 @@ COMMANDS: Commands = {
 
 
 def main() -> None:
-    raise SystemExit(Root(COMMANDS).run())
+    # Collecting among the objects that imports make, and again at exit, would take a sixth of a short command's time.
+    gc.set_threshold(50_000)
+    from postbell.cli.root import Root
+
+    code = Root(COMMANDS).run()
+    gc.freeze()
+    raise SystemExit(code)

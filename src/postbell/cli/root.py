@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,6 @@ from postbell.wire.errors import Invalid, PostbellError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
-
-Commands = dict[str, dict[str, tuple[str, str | None]]]
 
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
 _EXIT_CODES = {400: 2, 413: 2, 401: 3, 403: 3, 404: 4, 409: 5, 429: 6, 503: 6}
@@ -34,7 +32,7 @@ Work that was sent is finished by a session that could really do it, or a person
 
 
 class Root(click.Group):
-    def __init__(self, sections: Commands) -> None:
+    def __init__(self, sections: Mapping[str, Mapping[str, tuple[str, str | None]]]) -> None:
         super().__init__(
             "postbell",
             help=_HELP,
