@@ -48,7 +48,7 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             cwd=cwd,
-            env=env,
+            env={**env, "PWD": str(cwd)},
             start_new_session=True,
         )
         assert process.stdin and process.stdout and process.stderr

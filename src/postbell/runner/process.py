@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -114,10 +114,15 @@ def stop_group(leader: Identity, grace: float = GRACE_SECS) -> bool:
 
 def stop_tree(leader: Identity, grace: float = GRACE_SECS) -> bool:
     """Like `stop_group`, but it also follows descendants that left the group."""
+    return stop_members(lambda: tree_members(leader), grace)
+
+
+def stop_members(find: Callable[[], Iterable[Identity]], grace: float = GRACE_SECS) -> bool:
+    """TERM, then KILL after `grace`, to every process that `find` names at any time. True once none of them lives."""
     known: set[Identity] = set()
 
     def living() -> bool:
-        known.update(tree_members(leader))  # Remembered, since a child loses its ancestry when its parent dies.
+        known.update(find())  # Remembered, since a child loses its ancestry when its parent dies.
         return any(member.alive() for member in known)
 
     def send(number: int) -> None:

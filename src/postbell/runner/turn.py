@@ -137,7 +137,7 @@ class Supervision:
         env = {name: value for name, value in {**turn.env, **launch.env}.items() if value is not None}
         lines, stderr = Lines(runtime.read), Capture(_MAX_STDERR_BYTES)
         streams = Stream(self.output, lines.write), Stream(self.output, stderr.write)
-        with Child(launch.argv, turn.cwd, env, *streams) as child:
+        with Child(launch.argv, launch.cwd or turn.cwd, env, *streams) as child:
             slot.record(turn.run, child.identity)
             self._started(child.identity.pid)
             child.run(turn.prompt if launch.stdin is None else launch.stdin, self._should_stop)

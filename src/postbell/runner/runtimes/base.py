@@ -34,15 +34,16 @@ class Turn:
 
 @dataclass(frozen=True)
 class Launch:
-    """A process to start in the turn's `cwd`. Any user can read `argv`, so it never holds a token.
+    """A process to start. Any user can read `argv`, so it never holds a token.
 
-    `stdin` defaults to the turn's prompt. A variable set to None is removed. `secrets` are kept out of the output.
+    `stdin` and `cwd` default to the turn's. A variable set to None is removed. `secrets` are kept out of the output.
     """
 
     argv: Sequence[str]
     env: Mapping[str, str | None] = field(default_factory=dict, repr=False)
     stdin: str | None = field(default=None, repr=False)
     secrets: Sequence[str] = field(default=(), repr=False)
+    cwd: Path | None = None
 
 
 @dataclass(frozen=True)

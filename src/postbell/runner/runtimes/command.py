@@ -1,11 +1,17 @@
-"""Any program: it gets the prompt on stdin, and its last line of output is the run's last text."""
+"""Any program: it gets the prompt on stdin, and the end of its output is the run's last text."""
 
-from postbell.runner.runtimes.base import Launch, Result, Runtime
+from collections import deque
+
+from postbell.runner.runtimes.base import Launch, Result, Runtime, Turn
+from postbell.wire.base import clip
 from postbell.wire.errors import Invalid
 
 
 class Command(Runtime):
-    _last_line: str | None = None
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        # A heartbeat ends with several lines that become its state: its assessment, its plan and its action.
+        self._last_lines: deque[str] = deque(maxlen=1 if turn.kind == "main" else 20)
 
     def launch(self) -> Launch:
         config = self.turn.config
@@ -15,7 +21,8 @@ class Command(Runtime):
         return Launch(table.command)
 
     def read(self, line: str) -> None:
-        self._last_line = line.strip() or self._last_line
+        if line := line.strip():
+            self._last_lines.append(clip(line, 1000))
 
     def finish(self, exit_code: int, stderr: str) -> Result:
-        return Result(last_text=self._last_line)
+        return Result(last_text="\n".join(self._last_lines) or None)
