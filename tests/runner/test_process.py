@@ -1,0 +1,95 @@
+import signal
+import sys
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from postbell.runner.lease import Lease
+from postbell.runner.output import Output, Stream
+from postbell.runner.process import Capture, Identity, identify, stop_group, stop_tree
+from tests.runner.bench import TOKEN, process_in, until
+
+
+def test_a_process_that_ignores_term_is_killed_with_its_group(spawn, tmp_path):
+    leader = spawn("sh", "-c", "trap '' TERM; sleep 600 & echo $! > pid; wait", cwd=tmp_path)
+    child = process_in(tmp_path / "pid")
+    assert stop_group(identify(leader.pid), grace=0.1)
+    assert leader.wait() == -signal.SIGKILL
+    assert not child.alive()
+
+
+def test_a_tree_is_followed_into_other_sessions(spawn, tmp_path):
+    script = "import subprocess as s; p = s.Popen(['sleep', '600'], start_new_session=True); print(p.pid); p.wait()"
+    with (tmp_path / "pid").open("w") as file:
+        leader = spawn(sys.executable, "-uc", script, stdout=file)
+    child = process_in(tmp_path / "pid")
+    assert stop_tree(identify(leader.pid), grace=5)
+    assert not child.alive()
+
+
+def test_the_same_pid_with_another_start_time_is_never_signalled(spawn):
+    stranger = spawn("sleep", "600")
+    for stop in (stop_group, stop_tree):
+        assert stop(Identity(stranger.pid, "an earlier start"), grace=0)
+    assert stranger.poll() is None
+
+
+def test_a_zombie_is_not_alive(spawn):
+    process = spawn("sleep", "600")
+    identity = identify(process.pid)
+    process.kill()
+    until(lambda: not identity.alive())
+
+
+def test_a_capture_keeps_the_head_and_the_tail():
+    capture = Capture(16)
+    for chunk in (b"ab", b"cdef", b"." * 1000, b"uvwxy\xff\0"):
+        capture.write(chunk)
+    assert capture.text() == "abcd\n[997 bytes left out]\n.....uvwxy\ufffd\ufffd"
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(st.integers(0, 130), max_size=8))
+def test_secrets_are_removed_wherever_the_pipe_splits_them(cuts):
+    printed = f"a{TOKEN}b, pb_{'x' * 43} and sk-12345678 pb_ sk-".encode()
+    output, heard = Output(), []
+    output.hide([TOKEN, "sk-12345678", "and"])
+    stream = Stream(output, heard.append)
+    for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True):
+        stream.write(printed[start:end])
+    stream.close()
+    assert output.text() == b"".join(heard).decode() == "a[redacted]b, [redacted] and [redacted] pb_ sk-"
+
+
+class Clock:
+    now = 0
+
+    def __call__(self):
+        return self.now
+
+
+def seconds_until_expiry(lease, clock):
+    began = clock.now
+    while not lease.expired():
+        clock.now += 1
+    return clock.now - began
+
+
+def test_a_lease_counts_from_when_the_renewal_was_asked_for():
+    lease = Lease(30, clock := Clock())
+    lease.renew(asked_at=10)
+    assert seconds_until_expiry(lease, clock) == 41
+
+
+def test_after_a_sleep_the_hub_gets_a_moment_to_answer_and_no_more():
+    lease = Lease(30, clock := Clock())
+    clock.now = 8 * 3600
+    assert seconds_until_expiry(lease, clock) == 5
+
+
+def test_a_run_that_is_renewed_after_a_sleep_goes_on():
+    lease = Lease(30, clock := Clock())
+    clock.now = 8 * 3600
+    assert not lease.expired()
+    lease.renew(clock.now)
+    assert seconds_until_expiry(lease, clock) == 31
