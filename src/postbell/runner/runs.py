@@ -22,6 +22,7 @@ _DISOWNED = Ending("stopped", note="The hub no longer counted it as running, so 
 _UNRENEWED = Ending("lost", note="Its runner could not reach the hub within the lease, and stopped it.")
 _SHUTDOWN = Ending("stopped", note="Its runner was shut down.")
 _RETRY_SECS = 0.5
+_OUTPUTS_PER_RENEWAL = 8
 
 
 class _Run:
@@ -30,6 +31,7 @@ class _Run:
         self.lease = Lease(order.lease_secs)
         self.pid: int | None = None
         self.output_sent = 0
+        self.output_sent_at = 0.0
         self.told_to_stop: Ending | None = None
         self.vacated = threading.Event()
         self.supervision: Supervision
@@ -154,18 +156,19 @@ class Runs:
         self._renew([run])
 
     def _renew(self, runs: list[_Run]) -> None:
-        sizes = [run.supervision.output.size for run in runs]
-        alive = [
-            Alive(run.order.run, run.pid, None if size == run.output_sent else run.supervision.output.text())
-            for run, size in zip(runs, sizes, strict=True)
-        ]
+        # Output takes turns, since a request too large for the hub would cost every run its lease.
+        talkers = [run for run in runs if run.supervision.output.size != run.output_sent]
+        talkers.sort(key=lambda run: run.output_sent_at)
+        sizes = {run: run.supervision.output.size for run in talkers[:_OUTPUTS_PER_RENEWAL]}
+        alive = [Alive(run.order.run, run.pid, run.supervision.output.text() if run in sizes else None) for run in runs]
         asked_at = elapsed()
         try:
             stop = self._line.hub.renew(Renew(PROTOCOL, self._machine.ledger.name, alive)).stop
         except PostbellError:
             return  # Each run watches its own lease, so it stops in time even if this call hangs.
-        for run, size in zip(runs, sizes, strict=True):
-            run.output_sent = size
+        for run, size in sizes.items():
+            run.output_sent, run.output_sent_at = size, asked_at
+        for run in runs:
             if run.order.run in stop:
                 run.told_to_stop = run.told_to_stop or _DISOWNED
             else:
