@@ -14,8 +14,7 @@ from msgspec import Struct, field
 from postbell import formats
 from postbell.cli import output
 from postbell.cli.completion import member_names
-from postbell.cli.inputs import _read_bytes as read_bytes
-from postbell.cli.inputs import split_commas
+from postbell.cli.inputs import read_bytes, split_commas
 from postbell.cli.meter import meter
 from postbell.cli.root import FAILED
 from postbell.client import Client

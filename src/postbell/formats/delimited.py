@@ -15,7 +15,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
 
 
 def read(source: Source) -> list[Draft] | None:
-    lines = [line + "\n" for line in source.text.split("\n")]
+    lines = [line + "\n" for line in source.data.split("\n")]
     named = source.is_named(".csv", ".tsv")
     if found := _find_header(lines, named):
         index, delimiter = found
@@ -29,7 +29,7 @@ def read(source: Source) -> list[Draft] | None:
 
 
 def _find_header(lines: list[str], named: bool) -> tuple[int, str] | None:
-    candidates = []
+    candidates: list[tuple[int, str, list[str]]] = []
     for index, line in enumerate(lines[: rows.HEADER_WITHIN]):
         if _MARKDOWN.match(line) and not named:
             # What follows is Markdown, and a row with bars just above is the head of its table.

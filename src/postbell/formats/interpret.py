@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from postbell.formats import dates, titles, words
 from postbell.formats.entry import DateOrder, Entry, Problem, Reading
-from postbell.formats.source import Draft, Fields, composed
-from postbell.wire.base import MAX_BODY_BYTES, MAX_RECIPIENTS, MAX_SUBJECT_CHARS, clip, storable
+from postbell.formats.source import Draft, Fields, composed, without_debris
+from postbell.wire.base import MAX_BODY_BYTES, MAX_RECIPIENTS, MAX_SUBJECT_CHARS, clip
 from postbell.wire.errors import Invalid
 from postbell.wire.mail import Priority
 
 _LONGEST_NAME = 64
 _NOTE_KINDS = ("note", "fyi", "info", "reply")
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")
 _TICKED = re.compile(r"\[[xX]\]")
 
 
@@ -47,9 +48,9 @@ def _entry(draft: Draft, order: DateOrder | None) -> Entry:
         raise Invalid(draft.problem)
     known, states, details = _sort(draft.fields)
     body = "\n\n".join(filter(None, (known.get("body"), _clean(draft.body))))
-    subject, marks = titles.take_status(" ".join(known.get("subject", "").split()))
+    subject = _subject(" ".join(known.get("subject", "").split()), body)
+    unmarked, marks = titles.take_status(subject)
     states += marks
-    subject = _subject(subject, body)
     to = _recipients(known.get("to", ""))
     origin = clip(" ".join(known.get("from", "").strip("*`").split()), MAX_SUBJECT_CHARS) or None
     priority = _priority(known.get("priority", ""))
@@ -63,7 +64,7 @@ def _entry(draft: Draft, order: DateOrder | None) -> Entry:
         details.append(("Id", known["id"]))
 
     # Hubs and bridges store these digests. A change in what goes into them would send old mail again.
-    address = ((origin or "").lower(), ",".join(sorted(to)), subject)
+    address = ((origin or "").lower(), ",".join(sorted(to)), unmarked)
     extras = sorted(f"{words.squeeze(label)}={value}" for label, value in details)
     key = _digest(*address, body, priority, dates.spell(due) if due else "", *extras)
     traits = (known.get("id"), "\n".join(address), body)
@@ -110,7 +111,7 @@ def _sort(fields: Fields) -> tuple[dict[str, str], list[str], Fields]:
 
 
 def _clean(text: str) -> str:
-    return composed(storable(text)).replace("\r\n", "\n").strip("\n").rstrip()
+    return composed(without_debris(text)).replace("\r\n", "\n").strip("\n").rstrip()
 
 
 def _subject(subject: str, body: str) -> str:
@@ -158,6 +159,6 @@ def _written(value: str) -> str:
 
 
 def _digest(*parts: str) -> str:
-    """Blind to spacing and to ticked boxes, which change when a file is re-saved or worked through."""
-    text = "\0".join(" ".join(part.split()) for part in parts)
+    """Blind to spacing, curly quotes and ticked boxes, which change when a file is re-saved or worked through."""
+    text = "\0".join(" ".join(part.split()) for part in parts).translate(_PLAIN_PUNCTUATION)
     return hashlib.sha256(_TICKED.sub("[ ]", text).encode()).hexdigest()[:32]

@@ -11,6 +11,7 @@ from postbell.formats.entry import Unreadable
 from postbell.formats.source import Draft, Fields, Source
 
 _OPENS_AS_JSON = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{"]|\]\s*+\Z))')
+_COMMENT = re.compile(r"^[ \t]*+//.*", re.MULTILINE)
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
 _OBJECT_START = re.compile(r"^([ \t]*+)[\[,]?[ \t]*+(?=\{)", re.MULTILINE)
 _LISTS = frozenset(("messages", "inbox", "mailbox", "mail", "tasks", "todos", "items", "entries", "data", "queue"))
@@ -22,7 +23,7 @@ class _Object(dict[str, Any]):
 
 
 def read(source: Source) -> list[Draft] | None:
-    text = source.text
+    text = _COMMENT.sub("", source.data)
     named = source.is_named(".json", ".jsonl", ".ndjson") and text.lstrip().startswith(("{", "["))
     if not named and not _OPENS_AS_JSON.match(text):
         return None
@@ -111,10 +112,10 @@ def _drafts(value: Any, inherited: Fields, line: int, *, by_member: bool = False
             given = [*inherited, ("status", status)]
         elif by_member:
             given = [*inherited, ("member", key[:100])]
-        drafts = _drafts(inner, given, value.line, by_member=name in _BY_MEMBER)
-        if drafts or (drafts is not None and name in _LISTS):
+        within = _drafts(inner, given, value.line, by_member=name in _BY_MEMBER)
+        if within is not None and (within or name in _LISTS):
             found = found or []
-            found += drafts
+            found += within
     return found
 
 

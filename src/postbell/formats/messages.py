@@ -37,7 +37,7 @@ def read(source: Source) -> list[Draft] | None:
             drafts.append((Draft(line.number, opening.fields + sections.fields, problem=opening.problem), []))
             current, index, resume = opening, opening.end, opening.end
             continue
-        if (heading := line.heading) and _ends(current, *heading):
+        if (heading := line.heading) and _ends(current, lines, index, *heading):
             sections.open(*heading)
             current = None
             if drafts:
@@ -112,7 +112,8 @@ def _at_heading(lines: list[Line], index: int, level: int, title: str, current: 
     arrowed = marked and titles.ARROW.search(bare.partition(":")[0]) is not None
     if nested and current and current.level and not arrowed and not (_is_mail(found) and len(named) > 1):
         return None
-    if address := titles.address(bare, marked=bool(marks or found)):
+    stated = any(words.is_status(value) for _, value in found)
+    if address := titles.address(bare, marked=bool(marks or named - {"status"}) or stated):
         return _Opening(_merge(found, address) + marks, end, level)
     if arrowed and not _is_mail(found):
         problem = "This heading's sender or recipient is unclear. Write it like `[NEW] harvey → li: Subject`."
@@ -154,12 +155,20 @@ def _merge(found: Fields, from_title: Fields) -> Fields:
     return found + [pair for pair in from_title if pair[0] not in named]
 
 
-def _ends(current: _Opening | None, level: int, title: str) -> bool:
+def _ends(current: _Opening | None, lines: list[Line], index: int, level: int, title: str) -> bool:
     if current is None:
         return True
     if current.level:
         return level <= current.level
-    return level <= 2 and words.section_status(title) is not None
+    if words.section_status(title) is None:
+        return False
+    # "Done" above more entries is a section of the inbox. Above prose, it is a section of this message.
+    below = range(index + 1, min(index + 5, len(lines)))
+    return any(_opening(lines, at, None, follows_entry=False) for at in below if not _prose(lines[index + 1 : at]))
+
+
+def _prose(lines: list[Line]) -> bool:
+    return any(line.text and not line.is_rule for line in lines)
 
 
 def _set_body(draft: Draft, body: list[Line]) -> None:

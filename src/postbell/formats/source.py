@@ -1,5 +1,6 @@
 """What a reader is given, and what it hands back."""
 
+import re
 import unicodedata
 from functools import cached_property
 
@@ -10,6 +11,8 @@ from postbell.formats import markdown
 from postbell.wire.base import storable
 
 Fields = list[tuple[str, str]]
+
+_DEBRIS = re.compile(r"\x00|\x1b\[[\d;]{0,20}m")
 
 
 class Source:
@@ -27,7 +30,16 @@ class Source:
             return ""
         # Files joined with `cat` have a BOM in the middle.
         text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-        return storable(text.replace("\xa0", " "))
+        return without_debris(text.replace("\xa0", " "))
+
+    @cached_property
+    def data(self) -> str:
+        """The text without the code fence in which a chat model hands over CSV or JSON. Lines keep their numbers."""
+        opening, _, rest = self.text.lstrip().partition("\n")
+        inside, _, closing = rest.rstrip().rpartition("\n")
+        if not opening.startswith("```") or closing != "```" or "\n```" in inside:
+            return self.text
+        return "\n" * (self.text.count("\n", 0, self.text.index("```")) + 1) + inside
 
     @cached_property
     def lines(self) -> list[markdown.Line]:
@@ -46,6 +58,11 @@ class Draft(Struct):
     sheet: str | None = None
     problem: str | None = None
     passed_over: bool = False
+
+
+def without_debris(text: str) -> str:
+    """Exports pad with NUL, and text pasted from a terminal brings its colours."""
+    return storable(_DEBRIS.sub("", text))
 
 
 def composed(text: str) -> str:

@@ -8,7 +8,9 @@ from postbell.formats.source import Fields
 _DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?(?:Z| UTC|[+-]\d\d:\d\d)?)?"
 _SHOUTED = "DONE|NEW|TODO|OPEN|PENDING|COMPLETED|CLOSED|RESOLVED"
 _MARK = r"\[(?P<square>[^\[\]]{0,40})\](?!\()|\((?P<round>[^()]{1,40})\)|(?P<sign>[✅✔✓☑☒☐⬜🆕⏳🚨])\ufe0f?"
-_LEADING = re.compile(rf"(?:{_MARK}|(?P<word>{_SHOUTED}|URGENT)(?=:| [-—–|])|(?P<date>{_DATE}))[ :|·—–-]*")
+_LEADING = re.compile(
+    rf"(?:{_MARK}|(?P<word>{_SHOUTED}|URGENT)(?=:| [-—–|]| \S{{1,64}} ?(?:→|->))|(?P<date>{_DATE}))[ :|·—–-]*"
+)
 _TRAILING = re.compile(rf" (?:[-—–|·] )?(?:{_MARK})$| [-—–|·] (?:(?P<word>{_SHOUTED})|(?P<date>{_DATE}))$")
 _LONGEST_MARK = 50
 _MOST_MARKS = 6
@@ -71,8 +73,8 @@ def address(title: str, *, marked: bool) -> Fields | None:
 
 def _meaning(found: re.Match[str]) -> tuple[str, str] | None:
     mark = next(group for group in found.groups() if group is not None).strip()
-    # "Fix the door (open)" and "Plot f (x)" mean what they say.
-    if found["round"] and mark.islower() and words.is_status(mark) and mark not in ("done", "completed"):
+    # "Fix the door (closed)" and "Post on Twitter (X)" mean what they say.
+    if found["round"] and words.is_status(mark) and mark.lower() not in ("done", "completed", "new", "pending"):
         return None
     return _field(mark)
 
@@ -84,7 +86,7 @@ def _field(mark: str) -> tuple[str, str] | None:
         return "status", "done"
     if re.fullmatch(_DATE, mark):
         return "date", mark
-    if due := re.fullmatch(r"(?:due|deadline)(?:: ?| (?:by |on )?(?!to ))(.+)", mark, re.I):
+    if due := re.fullmatch(r"(?:due|deadline)(?:: ?| (?:by |on )?(?!to ))(.*\d.*)", mark, re.I):
         return "due", due[1]
     if (len(mark) > 1 or not mark.isalnum()) and words.priority_of(mark):
         return "priority", mark

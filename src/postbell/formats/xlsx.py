@@ -60,7 +60,7 @@ def _sheets(source: Source) -> dict[str, _Sheet]:
         for sheet in book.worksheets:
             if sheet.sheet_state != "visible":
                 continue
-            sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some programs record the wrong size.
+            sheet.reset_dimensions()  # Some programs record the wrong size.
             filled = sheets[sheet.title] = []
             for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
                 cells = [_text(value) for value in values[:_MOST_COLUMNS]]
