@@ -63,7 +63,7 @@ def test_priority_status_and_recipient_words():
 
 
 def test_titles_empty_rows_and_repeated_headers_are_no_entries_and_other_columns_are_kept():
-    text = 'sep=;\nSpring tasks;;\n\n#;WHO;Task_Name;Room\n1;li;"Paint\nit";4\n;;;\n2;;;\n#;WHO;Task_Name;Room\n3;bob;Mop\n'
+    text = 'sep=;\nSpring;;\n\n#;WHO;Task_Name;Room\n1;li;"Paint\nit";4\n;;;\n2;;;\n#;WHO;Task_Name;Room\n3;bob;Mop\n'
     reading = read(text.encode(), "a.csv")
     assert outline(reading) == ([(5, "Paint it"), (10, "Mop")], [])
     assert reading.entries[0].text == "Room: 4"

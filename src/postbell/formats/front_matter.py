@@ -1,9 +1,11 @@
 """YAML between two `---` lines. It is read as events, so nothing is built and every value stays text."""
 
 import re
+from itertools import pairwise
 
 import yaml
 
+from postbell.formats import words
 from postbell.formats.markdown import Line
 from postbell.formats.source import Fields
 from postbell.wire.errors import Invalid
@@ -27,8 +29,11 @@ def read_block(lines: list[Line], start: int) -> tuple[Fields, int] | None:
 
 
 def _looks_like_yaml(block: list[str]) -> bool:
-    """Fields and a body between two rules can be valid YAML by chance. A blank line before the rule gives them away."""
-    if not block or not block[-1] or sum(map(len, block)) > _MOST_CHARS:
+    if not block or sum(map(len, block)) > _MOST_CHARS:
+        return False
+    # Fields and a body between two rules can be valid YAML by chance. Blank lines round the body give them away.
+    paragraphs = (line for above, line in pairwise(block) if line and not above)
+    if not block[-1] and any(words.field_of(line.partition(":")[0]) in (None, "body") for line in paragraphs):
         return False
     return _KEY.match(block[0]) is not None and all(line[:1] in " -#]" or _KEY.match(line) for line in block)
 

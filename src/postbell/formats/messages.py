@@ -10,6 +10,7 @@ from postbell.formats.source import Draft, Fields, Source
 from postbell.wire.errors import Invalid
 
 _INBOX_TITLE = re.compile(r"(?:\S+ ){0,2}(?:inbox|mailbox|messages)(?: ?[:(—–-].{0,40}| for \S+| \S+)?", re.I)
+_LONGEST_PREAMBLE = 50
 _EMPTY_NOTICE = re.compile(r"\W{0,3}(?:empty|none|no (?:\w+ )?(?:messages|mail|tasks)(?: yet)?)\W{0,3}", re.I)
 # Articles and documents have an owner, an author and a title too.
 _DOCUMENT_LABELS = frozenset(("owner", "owners", "agent", "author", "for", "who", "member", "person", "createdby"))
@@ -86,7 +87,9 @@ def _opening(lines: list[Line], index: int, current: _Opening | None, *, follows
     set_apart = above is None or above.is_rule or (current is None and above.heading is not None)
     if line.text[0].isspace() and not set_apart:
         return None
-    if not (set_apart or follows_entry or not lines[index - 1].text):
+    # A title, or a mail server's own headers, can stand directly above the first entry.
+    near_top = current is None and index < _LONGEST_PREAMBLE
+    if not (set_apart or follows_entry or near_top or not lines[index - 1].text):
         return None
     found, end = fields.read_block(lines, index)
     named = _named(found)

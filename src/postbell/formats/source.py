@@ -30,7 +30,7 @@ class Source:
             return ""
         # Files joined with `cat` have a BOM in the middle.
         text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-        return without_debris(text.replace("\xa0", " "))
+        return without_debris(text)
 
     @cached_property
     def data(self) -> str:
@@ -61,8 +61,8 @@ class Draft(Struct):
 
 
 def without_debris(text: str) -> str:
-    """Exports pad with NUL, and text pasted from a terminal brings its colours."""
-    return storable(_DEBRIS.sub("", text))
+    """Exports pad with NUL, and pasted text brings a terminal's colours or a web page's fixed spaces."""
+    return storable(_DEBRIS.sub("", text).replace("\xa0", " "))
 
 
 def composed(text: str) -> str:

@@ -59,11 +59,12 @@ def address(title: str, *, marked: bool) -> Fields | None:
     stamp = re.match(r"\[([^\[\]]{1,40})\] ?", title)
     title = title[stamp.end() :] if stamp else title
     found = _ARROWED.match(title) or _SPELLED.match(title) or (_TOWARDS.match(title) if marked else None)
-    if found is None or not (marked or stamp or found["subject"]):
+    if found is None:
+        return None
+    labelled = ":" in title[: found.start("from")]
+    if not (marked or stamp or labelled or (found["subject"] and found.re is _ARROWED)):
         return None
     if found.re is _TOWARDS and (not found["subject"] or found["from"].lower() in ("reply", "move", "how")):
-        return None
-    if found.re is _SPELLED and not (marked or stamp or ":" in title[: found.start("from")]):
         return None
     fields = [(name, found[name] or "") for name in ("from", "to", "subject")]
     if found["aside"]:
