@@ -64,6 +64,19 @@ def read(path: Path) -> Saved:
         return Saved.decode(path.read_bytes() if _present(path) else b"")
 
 
+def text_or_empty(path: Path) -> str:
+    """For a look at a file whose faults are reported elsewhere."""
+    try:
+        return read(path).text
+    except Invalid:
+        return ""
+
+
+def same_file(one: Path, other: Path) -> bool:
+    """Also true of a link to a file that does not exist yet."""
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 def edit(path: Path, change: Callable[[str], str]) -> bool:
     """Replace the file's text with `change(text)`, atomically. Returns whether that changed anything."""
     with _explained(path, "write"), ExitStack() as stack:

@@ -36,6 +36,17 @@ def injected(workspace: Path, runtime: str | None) -> list[str]:
     return find(workspace) if find else []
 
 
+def guess_runtime(workspace: Path) -> str:
+    """The runtime that a workspace's files were written for. OpenClaw's layout is the one that others borrow."""
+    if named := re.search(r"woken by Postbell through (\w+)", edits.text_or_empty(workspace / "AGENTS.md")):
+        return named[1] if named[1] in _FINDERS else "openclaw"
+    persona = _existing(workspace, "SOUL.md", "IDENTITY.md", "HEARTBEAT.md")
+    for runtime, signs in (("claude", ["CLAUDE.md"]), ("gemini", ["GEMINI.md"]), ("opencode", OPENCODE_CONFIGS)):
+        if _existing(workspace, *signs) and (not persona or persona[0] in injected(workspace, runtime)):
+            return runtime
+    return "codex" if (workspace / ".codex").is_dir() and not persona else "openclaw"
+
+
 def _existing(workspace: Path, *names: str) -> list[str]:
     return [name for name in dict.fromkeys(names) if (workspace / name).is_file()]
 
@@ -46,7 +57,7 @@ def _with_imports(workspace: Path, names: list[str]) -> list[str]:
         imports = [
             str(Path(name).parent / target)
             for name in newest
-            for target in _IMPORT.findall(_CODE.sub("", edits.read(workspace / name).text))
+            for target in _IMPORT.findall(_CODE.sub("", edits.text_or_empty(workspace / name)))
             if len(target) < 200
         ]
         newest = [name for name in _existing(workspace, *imports) if name not in names]
@@ -63,7 +74,7 @@ def _opencode(workspace: Path) -> list[str]:
     listed = [
         name
         for config in _existing(workspace, *OPENCODE_CONFIGS)
-        for entries in re.findall(r'"instructions"\s*:\s*\[([^\]]*)', edits.read(workspace / config).text)
+        for entries in re.findall(r'"instructions"\s*:\s*\[([^\]]*)', edits.text_or_empty(workspace / config))
         for name in re.findall(r'"(?:\./)?([^"]{1,200})"', entries)
     ]
     return _existing(workspace, *_existing(workspace, "AGENTS.md", "CLAUDE.md")[:1], *listed)

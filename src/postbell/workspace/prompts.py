@@ -22,9 +22,8 @@ from postbell.workspace.injection import injected
 DEFAULT = "default"
 SETTINGS_FILE = "family.toml"
 
-_MIN_STATE_CHARS = 500
+_MIN_STATE_CHARS = 650
 _MAX_NAMES_CHARS = 90
-_MCP_VERBS = "Verbs are tools of the postbell MCP server."
 _CLI_VERBS: dict[RunKind, str] = {
     "main": "Verbs are shell commands: postbell show ID, postbell done ID --summary TEXT.",
     "heartbeat": "Verbs are shell commands: postbell show ID, postbell report KEY TEXT.",
@@ -47,7 +46,7 @@ def startup_prompt(config: AgentConfig, role: RunKind, resume: Resume) -> str:
     fields = {
         "agent": config.name,
         "context": _context(config, role),
-        "verbs": _MCP_VERBS if config.main.runtime in VENDOR_RUNTIMES else _CLI_VERBS[role],
+        "verbs": _verbs(config, role),
     }
     room = family.max_chars - len(template.safe_substitute(fields, state=""))
     state = current.render(resume, max_chars=max(room, _MIN_STATE_CHARS), inbox_items=family.inbox_items)
@@ -111,9 +110,22 @@ def _template(config: AgentConfig, family: str, role: RunKind) -> str:
     return text + "\n"
 
 
+def _reader(config: AgentConfig, role: RunKind) -> str:
+    """What gets the prompt. A heartbeat with a command or an [llm] does not go through the agent's runtime."""
+    if role == "main":
+        return config.main.runtime
+    return "command" if config.heartbeat and config.heartbeat.command else "llm" if config.llm else config.main.runtime
+
+
+def _verbs(config: AgentConfig, role: RunKind) -> str:
+    if (reader := _reader(config, role)) == "llm":
+        return "Verbs are your tools."
+    return "Verbs are tools of the postbell MCP server." if reader in VENDOR_RUNTIMES else _CLI_VERBS[role]
+
+
 def _context(config: AgentConfig, role: RunKind) -> str:
-    elsewhere = role == "heartbeat" and config.heartbeat and config.heartbeat.workdir != config.workspace
-    files = [] if elsewhere else injected(config.workspace, config.main.runtime)
+    folder = config.heartbeat.workdir if role == "heartbeat" and config.heartbeat else config.workspace
+    files = injected(folder, _reader(config, role))
     names = ", ".join(name for name in files if name != current.FILE)
     if not names or len(names) > _MAX_NAMES_CHARS or "@" in names:
         names = "any file that your runtime has injected"

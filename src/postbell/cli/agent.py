@@ -1,0 +1,134 @@
+"""`postbell agent`: add, list, pause and unpause agents."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from postbell.cli import options
+from postbell.cli.completion import member_names
+from postbell.cli.output import emit, fields, hint, plural, say, table, warn
+from postbell.cli.status import _condition as condition
+from postbell.client import Client
+from postbell.files import default_home
+from postbell.wire.errors import Conflict, Invalid, PostbellError, Unreachable
+from postbell.workspace.agents import STARTER_COMMAND, NewAgent
+from postbell.workspace.config import RUNTIMES
+from postbell.workspace.lint import lint
+
+agents_folder = click.option(
+    "--agents",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The folder that holds a folder for each agent. [default: HOME/agents]",
+)
+_name = click.argument("name", shell_complete=member_names)
+
+
+@click.group()
+def agent() -> None:
+    """Add, list and pause agents."""
+
+
+@agent.command()
+@click.argument("name")
+@click.option("--model", help="Passed to the runtime. It also picks the startup instructions.")
+@options.choice("--runtime", RUNTIMES, "What wakes the agent. By default nothing does: it listens for itself.")
+@click.option("--workspace", type=click.Path(path_type=Path), metavar="DIR", help="Adopt this existing workspace.")
+@click.option("--command", metavar="TEXT", help="What the command runtime starts, split into words as a shell would.")
+@click.option("--url", metavar="URL", help="What the webhook runtime calls.")
+@agents_folder
+def add(
+    name: str,
+    model: str | None,
+    runtime: str | None,
+    workspace: Path | None,
+    command: str | None,
+    url: str | None,
+    agents: Path | None,
+) -> None:
+    """Make an agent: its agent.toml, and a workspace that its runtime loads.
+
+    No hub is needed. With one running, the agent can be sent mail at once. For an agent that exists, this refreshes
+    Postbell's blocks in its workspace.
+    """
+    runtime = runtime or ("command" if command else "webhook" if url else None)
+    asked = {"runtime": runtime, "command": _words(command), "url": url}
+    main: dict[str, object] = {key: value for key, value in asked.items() if value is not None}
+    new = NewAgent.plan(agents or default_home() / "agents", name, model and model.strip(), main, workspace)
+    absent = _register(new.name)
+    changed = new.write()
+    findings = lint(new.workspace, new.runtime) if workspace else []
+    answer = {"name": new.name, "model": new.model, "runtime": new.runtime, "registered": absent is None}
+    places = {"folder": str(new.folder), "workspace": str(new.workspace), "changed": list(map(str, changed))}
+    emit(answer | places, lambda: _describe(new, absent))
+    if new.settings and new.runtime == "command" and not command:
+        hint(f"It runs `{shlex.join(STARTER_COMMAND)}` in its workspace. Write that, or edit agent.toml.")
+    if new.settings and new.runtime == "webhook":
+        hint("Its calls are signed with the new `secret` in agent.toml.")
+    if findings:
+        warn(f"{plural(len(findings), 'finding')} in its files. See `postbell lint {shlex.quote(str(new.workspace))}`.")
+
+
+def _words(command: str | None) -> list[str] | None:
+    try:
+        return None if command is None else shlex.split(command)
+    except ValueError as error:
+        raise Invalid(f"--command cannot be split into words: {error}. Check its quotes.") from None
+
+
+def _register(name: str) -> str | None:
+    """Make the name a member now, without waiting for a runner to notice the folder. Returns why not, if not."""
+    try:
+        with Client(timeout=5, retries=1) as client:
+            ensure_agent(client, name)
+    except Conflict:
+        raise
+    except PostbellError as error:
+        if isinstance(error, Unreachable) or (error.code == "no_token" and not (default_home() / "url").exists()):
+            return "No hub is running. `postbell up` will register it."
+        return f"Its runner will register it; this command could not. {error.detail}"
+    return None
+
+
+def ensure_agent(client: Client, name: str) -> None:
+    try:
+        client.members.add(name)
+    except Conflict:
+        kinds = {member.name: member.kind for member in client.members.list().items}
+        if kinds.get(name, "agent") != "agent":
+            raise Conflict(f"{name} is a {kinds[name]} on this hub. Choose another name for the agent.") from None
+
+
+def _describe(new: NewAgent, absent: str | None) -> None:
+    say(f"Added {new.name}." if new.settings else f"{new.name} exists already; its workspace is up to date.")
+    fields(
+        [("Runtime", new.runtime), ("Model", new.model), ("Folder", new.folder), ("Workspace", new.workspace)], indent=2
+    )
+    say(absent or f'Give it work: postbell send {new.name} "Say hello"')
+
+
+@agent.command("list")
+def list_agents() -> None:
+    """List the hub's agents."""
+    page = Client().agents.list()
+    rows = [(one.name, one.runtime, one.model, condition(one), one.backlog, one.problem) for one in page.items]
+    headings = ("agent", "runtime", "model", "state", "open", "problem")
+    emit(page, lambda: table(headings, rows, empty="There are no agents yet. Add one with `postbell agent add NAME`."))
+
+
+@agent.command()
+@_name
+@click.option("--reason", help="Why. It is shown in `postbell status`.")
+def pause(name: str, reason: str | None) -> None:
+    """Stop waking an agent. Its mail is kept, and still escalates."""
+    paused = Client().agents.pause(name, reason=reason or None)
+    emit(paused, f"Paused {paused.name}. Its mail is kept; `postbell agent unpause {paused.name}` wakes it again.")
+
+
+@agent.command()
+@_name
+def unpause(name: str) -> None:
+    """Wake an agent again, after a pause or an open breaker."""
+    woken = Client().agents.unpause(name)
+    emit(woken, f"{woken.name} can be woken again, and has {plural(woken.backlog, 'open message')}.")

@@ -1,0 +1,157 @@
+"""What `connect` adds to each program's project settings, and how it is taken out again. None of it is secret."""
+
+import shlex
+import sys
+from collections.abc import Callable, MutableMapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomlkit
+
+from postbell.workspace import edits, jsonc, scaffold
+from postbell.workspace.connection import RUN_VARIABLES
+
+SERVER = "postbell-inbox"
+"""Not `postbell`, which is the server that a runner gives to the runs it starts in the same folder."""
+
+# With -P, a project's own modules cannot stand in for Postbell's.
+_HOOK_ARGS = ["-P", "-m", "postbell", "hook"]
+_HOOK_SECS = 10
+
+
+class Setting(NamedTuple):
+    file: str
+    add: Callable[[str], str]
+    remove: Callable[[str], str]
+
+
+def settings_for(program: str, agent: str, connection: Path) -> list[Setting]:
+    skill = scaffold.template("SKILL.md")
+    return [
+        *_PROGRAMS[program](agent, connection),
+        Setting(
+            scaffold.SKILL_FILES[program], partial(scaffold.or_else, skill), lambda text: "" if text == skill else text
+        ),
+    ]
+
+
+def prune(folder: Path, changed: list[Path]) -> None:
+    """Delete the files that taking Postbell out has left empty, and the folders that held only them."""
+    for path in changed:
+        if not path.is_symlink() and edits.read(path).text.strip() in ("", "{}"):
+            path.unlink()
+            with suppress(OSError):
+                for parent in path.relative_to(folder).parents[:-1]:
+                    (folder / parent).rmdir()
+
+
+def _claude(agent: str, connection: Path) -> list[Setting]:
+    local, enabled = ".claude/settings.local.json", ["enabledMcpjsonServers"]
+    return [
+        _key(".mcp.json", ["mcpServers", SERVER], _server(connection)),
+        Setting(
+            local,
+            partial(jsonc.append, path=enabled, value=SERVER),
+            partial(jsonc.remove, path=enabled, entries=lambda entry: entry == SERVER),
+        ),
+        # With this set, `postbell` in the agent's shell does not fall back to the owner's token.
+        _key(local, ["env", "POSTBELL_AGENT"], agent),
+        *_hooks(local, ("SessionStart", "UserPromptSubmit", "Stop"), connection, _HOOK_SECS),
+    ]
+
+
+def _codex(agent: str, connection: Path) -> list[Setting]:
+    # Codex gives a server only the variables that are named, and these tell it that it is inside a run.
+    server = _server(connection) | {"env_vars": list(RUN_VARIABLES)}
+    return [
+        _toml_key(".codex/config.toml", ["mcp_servers", SERVER], server),
+        _toml_key(".codex/config.toml", ["shell_environment_policy", "set", "POSTBELL_AGENT"], agent),
+        *_hooks(".codex/hooks.json", ("SessionStart", "UserPromptSubmit", "Stop"), connection, _HOOK_SECS),
+    ]
+
+
+def _gemini(agent: str, connection: Path) -> list[Setting]:
+    file, events = ".gemini/settings.json", ("SessionStart", "BeforeAgent", "AfterAgent", "PreCompress")
+    # Gemini CLI can be set to hide every variable from a server but those that are named.
+    server = _server(connection) | {"env": {name: f"${{{name}:-}}" for name in RUN_VARIABLES}}
+    return [_key(file, ["mcpServers", SERVER], server), *_hooks(file, events, connection, _HOOK_SECS * 1000)]
+
+
+_PROGRAMS = {"claude": _claude, "codex": _codex, "gemini": _gemini}
+
+
+def _server(connection: Path) -> dict[str, object]:
+    return {"command": sys.executable, "args": [*_HOOK_ARGS, "--mcp", str(connection)]}
+
+
+def _hooks(file: str, events: Sequence[str], connection: Path, timeout: int) -> list[Setting]:
+    # A hook that fails can block the person's prompt, and this one would once Postbell is uninstalled.
+    command = shlex.join([sys.executable, *_HOOK_ARGS, str(connection)]) + " || true"
+    group = {"hooks": [{"type": "command", "command": command, "timeout": timeout}]}
+
+    def add(text: str, path: list[str]) -> str:
+        return jsonc.append(jsonc.remove(text, path, lambda entry: _is_ours(entry) and entry != group), path, group)
+
+    paths = [["hooks", event] for event in events]
+    return [
+        Setting(file, partial(add, path=path), partial(jsonc.remove, path=path, entries=_is_ours)) for path in paths
+    ]
+
+
+def _is_ours(group: Any) -> bool:
+    """A group to which someone has added a hook of their own is theirs."""
+    match group:
+        case {"hooks": [{"command": str(command)}]}:
+            return " ".join(_HOOK_ARGS) in command
+    return False
+
+
+def _key(file: str, path: list[str], value: object) -> Setting:
+    def add(text: str) -> str:
+        # Key by key, so that what the person has added to the entry stays.
+        for key, inner in value.items() if isinstance(value, dict) else ():
+            text = jsonc.put(text, [*path, key], inner)
+        return text if isinstance(value, dict) else jsonc.put(text, path, value)
+
+    return Setting(file, add, partial(jsonc.remove, path=path))
+
+
+def _toml_key(file: str, path: list[str], value: object) -> Setting:
+    def add(text: str) -> str:
+        document = tomlkit.parse(text)
+        for key, inner in value.items() if isinstance(value, dict) else [(path[-1], value)]:
+            table = _tables(document, path if isinstance(value, dict) else path[:-1])[-1]
+            if table.get(key) != inner:
+                table[key] = inner
+        return _dumps(document, text)
+
+    def remove(text: str) -> str:
+        document = tomlkit.parse(text)
+        tables = _tables(document, path[:-1])
+        if tables[-1].pop(path[-1], None) is None:
+            return text
+        for parent, key in reversed(list(zip(tables, path[:-1], strict=False))):
+            if key in parent and not parent[key]:
+                del parent[key]
+        rest = _dumps(document, text).rstrip("\r\n")
+        return rest and rest + edits.newline_of(text)
+
+    return Setting(file, add, remove)
+
+
+def _tables(document: MutableMapping[str, Any], path: list[str]) -> list[MutableMapping[str, Any]]:
+    tables = [document]
+    for key in path:
+        if key not in tables[-1]:
+            tables[-1][key] = {}
+        if not isinstance(table := tables[-1][key], MutableMapping):
+            raise ValueError(f"`{key}` is not a table")
+        tables.append(table)
+    return tables
+
+
+def _dumps(document: tomlkit.TOMLDocument, before: str) -> str:
+    text = document.as_string()
+    return text.replace("\r\n", "\n").replace("\n", "\r\n") if edits.newline_of(before) == "\r\n" else text

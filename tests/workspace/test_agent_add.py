@@ -1,0 +1,99 @@
+import codecs
+import json
+
+import pytest
+
+from postbell.client.credentials import WORKSPACE_MARKER
+from postbell.workspace.config import RUNTIMES, load_agent
+from postbell.workspace.injection import injected
+from postbell.workspace.lint import lint
+
+LOADED = {"AGENTS.md", "SOUL.md", "USER.md", "CURRENT.md"}
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_new_agent_loads_lints_clean_and_can_be_added_again(run, own_home, runtime):
+    options = ["--url", "https://example.com/wake"] if runtime == "webhook" else []
+    command = ["agent", "add", "@Li", "--model", "deepseek-chat", "--runtime", runtime, *options, "--json"]
+    assert run(*command).json["registered"] is False
+    config = load_agent(own_home / "agents/li")
+    assert (config.model, config.main.runtime) == ("deepseek-chat", runtime)
+    assert {path.name for path in config.workspace.iterdir()} >= LOADED | {"memory"}
+    assert (config.workspace / WORKSPACE_MARKER).read_text() == "li\n"
+    assert lint(config.workspace) == lint(config.workspace, "openclaw") == []
+    assert run(*command).json["changed"] == []
+
+
+@pytest.mark.parametrize("runtime", ["claude", "gemini", "opencode"])
+def test_a_runtime_that_can_be_made_to_load_the_workspace_is(run, own_home, runtime):
+    run("agent", "add", "li", "--runtime", runtime)
+    assert set(injected(own_home / "agents/li/workspace", runtime)) >= LOADED
+
+
+def test_adopting_keeps_every_byte_that_the_owner_wrote(run, folder, own_home):
+    written = {
+        "AGENTS.md": codecs.BOM_UTF8 + b"# Rules\r\nBe kind",
+        "CLAUDE.md": "Grüße\n".encode("utf-16"),
+        "SOUL.md": "café".encode("cp1252"),
+        "CURRENT.md": b"Halfway through the audit.",
+    }
+    for name, content in written.items():
+        (folder / name).write_bytes(content)
+    run("agent", "add", "li", "--runtime", "claude", "--workspace", folder.name)
+    assert all((folder / name).read_bytes().startswith(content) for name, content in written.items())
+    assert (folder / "SOUL.md").read_bytes() == written["SOUL.md"]
+    assert load_agent(own_home / "agents/li").workspace == folder.resolve()
+    assert set(injected(folder, "claude")) >= LOADED
+
+
+def test_a_claude_md_that_links_to_agents_md_gets_one_block_with_both_parts(run, folder):
+    (folder / "AGENTS.md").write_text("Be kind.\n")
+    (folder / "CLAUDE.md").symlink_to("AGENTS.md")
+    run("agent", "add", "li", "--runtime", "claude", "--workspace", folder)
+    text = (folder / "AGENTS.md").read_text()
+    assert (folder / "CLAUDE.md").is_symlink()
+    assert (text.count("postbell:begin"), text.count("## Postbell"), text.count("@SOUL.md")) == (1, 1, 1)
+
+
+def test_opencode_keeps_its_instructions_and_the_claude_md_it_was_reading(run, folder):
+    (folder / "CLAUDE.md").write_text("Be kind.\n")
+    (folder / "opencode.json").write_text('{"instructions": ["STYLE.md"], "theme": "dark"}')
+    run("agent", "add", "li", "--runtime", "opencode", "--workspace", folder)
+    instructions = ["STYLE.md", "CLAUDE.md", "SOUL.md", "USER.md", "CURRENT.md"]
+    assert json.loads((folder / "opencode.json").read_text()) == {"instructions": instructions, "theme": "dark"}
+
+
+def test_adopting_points_out_what_lint_finds(run, folder):
+    (folder / "AGENTS.md").write_text("## Startup\nRead SOUL.md.\n")
+    assert "1 finding" in run("agent", "add", "li", "--runtime", "openclaw", "--workspace", folder).err
+
+
+def test_options_stay_text_in_agent_toml(run, own_home):
+    run("agent", "add", "li", "--model", 'x"\n[env]', "--command", "sh -c 'echo \"$HOME\"'")
+    config = load_agent(own_home / "agents/li")
+    assert (config.model, config.main.command) == ('x"\n[env]', ["sh", "-c", 'echo "$HOME"'])
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "cause"),
+    [
+        (["../bob"], 2, "cannot be an agent's name"),
+        (["postbell"], 2, "cannot be an agent's name"),
+        (["li", "--model", "grok-4"], 5, "another model"),
+        (["bob", "--workspace", "a project"], 5, "workspace of li"),
+        (["bob", "--workspace", "nowhere"], 4, "not a folder"),
+        (["bob", "--workspace", "."], 2, "owner's token"),
+        (["bob", "--runtime", "webhook"], 2, "--url"),
+        (["bob", "--url", "example.com"], 2, "must be an address"),
+        (["bob", "--runtime", "claude", "--command", "true"], 2, "does nothing with the claude runtime"),
+        (["bob", "--command", "echo 'a"], 2, "quotes"),
+        (["bob", "--runtime", "opencode", "--workspace", "broken"], 2, "opencode.json: Expecting"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_writes_nothing(run, folder, tmp_path, contents, args, status, cause):
+    run("agent", "add", "li", "--model", "kimi-k2", "--workspace", folder)
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken/opencode.json").write_text('{"theme": ')
+    before = contents(tmp_path)
+    assert cause in run("agent", "add", *args, status=status).err
+    assert contents(tmp_path) == before
