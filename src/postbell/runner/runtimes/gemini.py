@@ -1,18 +1,20 @@
 """Gemini CLI, headless."""
 
 import json
+from pathlib import Path
 
 from postbell.runner.runtimes.base import Launch
-from postbell.runner.runtimes.stream import Event, Stream, at, parse, text, tokens
+from postbell.runner.runtimes.stream import Event, Stream, text, tokens
 from postbell.runner.runtimes.vendor import MCP_SERVER, Vendor, model_option
 from postbell.wire.base import MAX_NOTE_CHARS
 from postbell.wire.errors import Invalid
 from postbell.wire.runs import Usage
-from postbell.workspace import edits
+from postbell.workspace import edits, jsonc
 
-_HEADLESS = ("--output-format", "stream-json", "--skip-trust")
+_HEADLESS = ("--output-format", "stream-json")
+# Not --skip-trust: with that, the folder's settings are left unread.
+_ENV = {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
 _READING_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
-_SETTINGS = ".gemini/settings.json"
 _SERVER = {"httpUrl": "${POSTBELL_URL}/mcp", "headers": {"Authorization": "Bearer ${POSTBELL_TOKEN}"}, "trust": True}
 
 
@@ -45,43 +47,38 @@ class Gemini(Vendor):
 
     @classmethod
     def one_off(cls, model: str | None, bypass_permissions: bool) -> Launch:
-        return Launch([cls.name, *_HEADLESS, *model_option(model, "google"), *_mode(bypass_permissions)])
+        return Launch([cls.name, *_HEADLESS, *model_option(model, "google"), *_mode(bypass_permissions)], _ENV)
 
     def main_turn(self, conversation: str | None) -> Launch:
         resume = ["--resume", conversation] if conversation else []
         return self._launch(*_mode(self.settings.bypass_permissions), *resume, *self.settings.args)
 
     def heartbeat(self, may_read_files: bool) -> Launch:
-        # Not the `plan` mode: headless, the model may leave it, and then everything is approved.
         rules = [_rule("deny", 900, toolName="*"), _rule("allow", 901, toolName="*", mcpName=MCP_SERVER)]
         rules += [_rule("allow", 901, toolName=_READING_TOOLS)] if may_read_files else []
         policy = self.run_file("heartbeat.toml", "\n".join(rules))
-        only_mail = f"--allowed-mcp-server-names={MCP_SERVER}"
-        return self._launch("--approval-mode", "default", f"--policy={policy}", only_mail)
+        options = [f"--policy={policy}", f"--allowed-mcp-server-names={MCP_SERVER}"]
+        if self.turn.cwd != self.turn.config.workspace:
+            options.append(f"--include-directories={self.turn.cwd}")
+        return self._launch("--approval-mode", "default", *options)
 
     def _launch(self, *options: str) -> Launch:
-        # No option defines an MCP server, so it goes in the folder's settings, which name the token's variable only.
-        edits.edit(self.turn.cwd / _SETTINGS, self._with_server)
-        return Launch([self.program, *_HEADLESS, *model_option(self.turn.config.model, "google"), *options])
-
-    def _with_server(self, saved: str) -> str:
-        settings = parse(saved) if saved.strip() else {}
-        if settings is not None and isinstance(servers := settings.setdefault("mcpServers", {}), dict):
-            if at(servers, MCP_SERVER) == _SERVER:
-                return saved
-            servers[MCP_SERVER] = _SERVER
-            return json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
-        if "${POSTBELL_TOKEN}" in saved:
-            return saved
-        raise Invalid(
-            f"{self.turn.cwd / _SETTINGS} is not plain JSON, so Postbell leaves it alone. "
-            f'Under "mcpServers", add "{MCP_SERVER}": {json.dumps(_SERVER)}.',
-            "bad_workspace",
-        )
+        """No option defines an MCP server, so it goes in the workspace's settings, which name only variables."""
+        workspace = self.turn.config.workspace
+        settings = workspace / ".gemini" / "settings.json"
+        try:
+            edits.edit(settings, lambda saved: jsonc.put(saved, ["mcpServers", MCP_SERVER], _SERVER))
+        except ValueError as error:
+            raise Invalid(f"Cannot add Postbell's MCP server to {settings}: {error}. Correct it.") from None
+        argv = [self.program, *_HEADLESS, *model_option(self.turn.config.model, "google"), *options]
+        return Launch(argv, _ENV, cwd=workspace)
 
 
 def _mode(bypass_permissions: bool) -> list[str]:
-    return ["--approval-mode", "yolo" if bypass_permissions else "auto_edit"]
+    if bypass_permissions:
+        return ["--approval-mode", "yolo"]
+    # Unlike --policy, this option adds to the user's own policies.
+    return ["--approval-mode", "auto_edit", f"--admin-policy={Path(__file__).with_name('gemini-policy.toml')}"]
 
 
 def _rule(decision: str, priority: int, **conditions: object) -> str:

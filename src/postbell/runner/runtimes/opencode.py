@@ -1,16 +1,21 @@
 """opencode, as `opencode run`."""
 
 import json
+import os
+from collections.abc import Mapping
 
 from postbell.runner.runtimes.base import Launch
 from postbell.runner.runtimes.providers import provider_of
-from postbell.runner.runtimes.stream import Event, Stream, added, at, text, tokens, usd
-from postbell.runner.runtimes.vendor import MCP_SERVER, Vendor, model_option
+from postbell.runner.runtimes.stream import Event, Stream, added, at, parse, text, tokens, usd
+from postbell.runner.runtimes.vendor import MCP_SERVER, Vendor
 from postbell.wire.base import clip
 from postbell.wire.errors import Invalid
 from postbell.wire.runs import Usage
 
-_HEADLESS = ("run", "--format", "json")
+# Many failures reach the stream only as "Check server logs", so those go to stderr and into the run's log.
+_HEADLESS = ("run", "--format", "json", "--print-logs", "--log-level", "ERROR")
+_SETTINGS = "OPENCODE_CONFIG_CONTENT"
+_READING_TOOLS = ("read", "glob", "grep", "list")
 _HEARTBEAT_AGENT = "postbell-heartbeat"
 
 
@@ -19,16 +24,14 @@ class OpencodeStream(Stream):
 
     def _take(self, event: Event) -> None:
         kind = event.get("type")
-        if kind == "step_start":
-            self.conversation = self.conversation or text(event, "sessionID") or None
-        elif kind == "text":
+        self.conversation = self.conversation or text(event, "sessionID") or None
+        if kind == "text":
             self._last_text = text(event, "part", "text").strip() or self._last_text
         elif kind == "step_finish":
             counts = at(event, "part", "tokens")
             read = tokens(counts, "input") + tokens(at(counts, "cache"), "read", "write")
-            self.usage = added(
-                self.usage, Usage(read, tokens(counts, "output", "reasoning"), usd(event, "part", "cost"))
-            )
+            cost = usd(event, "part", "cost") or None  # It says 0 for a model that it has no price for.
+            self.usage = added(self.usage, Usage(read, tokens(counts, "output", "reasoning"), cost))
         elif kind == "error":
             self._error = text(event, "error", "data", "message") or text(event, "error", "name") or "opencode failed."
 
@@ -39,37 +42,56 @@ class Opencode(Vendor):
 
     @classmethod
     def one_off(cls, model: str | None, bypass_permissions: bool) -> Launch:
-        return Launch([cls.name, *_HEADLESS, *model_option(_qualified(model)), *_auto(bypass_permissions)])
+        return _launch(cls.name, os.environ, model, {}, _auto(bypass_permissions))
 
     def main_turn(self, conversation: str | None) -> Launch:
         session = ["--session", conversation] if conversation else [f"--title={self.turn.config.name} (Postbell)"]
-        settings = {"permission": {f"{MCP_SERVER}_*": "allow"}}
-        return self._launch(settings, *_auto(self.settings.bypass_permissions), *session, *self.settings.args)
+        options = [*_auto(self.settings.bypass_permissions), *session, *self.settings.args]
+        return self._with_mail({"permission": {f"{MCP_SERVER}_*": "allow"}}, options)
 
     def heartbeat(self, may_read_files: bool) -> Launch:
-        allowed = [f"{MCP_SERVER}_*", *(("read", "glob", "grep", "list") if may_read_files else ())]
+        # opencode's own `plan` agent still has the shell. Of the rules that match a tool, the last one counts.
+        allowed = [f"{MCP_SERVER}_*", *(_READING_TOOLS if may_read_files else ())]
         agent = {"mode": "primary", "permission": {"*": "deny"} | dict.fromkeys(allowed, "allow")}
-        title = f"--title={self.turn.config.name} (Postbell heartbeat)"
-        return self._launch({"agent": {_HEARTBEAT_AGENT: agent}}, "--agent", _HEARTBEAT_AGENT, title)
+        options = ["--agent", _HEARTBEAT_AGENT, f"--title={self.turn.config.name} (Postbell heartbeat)"]
+        return self._with_mail({"agent": {_HEARTBEAT_AGENT: agent}}, options)
 
-    def _launch(self, settings: dict[str, object], *options: str) -> Launch:
+    def _with_mail(self, settings: Event, options: list[str]) -> Launch:
         headers = {"Authorization": "Bearer {env:POSTBELL_TOKEN}"}
         server = {"type": "remote", "url": self.mcp_url, "headers": headers, "oauth": False, "enabled": True}
-        content = json.dumps({"mcp": {MCP_SERVER: server}, **settings})
-        model = model_option(_qualified(self.turn.config.model))
-        argv = [self.program, *_HEADLESS, f"--dir={self.turn.cwd}", *model, *options]
-        return Launch(argv, {"OPENCODE_CONFIG_CONTENT": content})
+        settings = {"mcp": {MCP_SERVER: server}, **settings}
+        options = [f"--dir={self.turn.cwd}", *options]
+        return _launch(self.program, self.turn.env, self.turn.config.model, settings, options)
 
 
-def _qualified(model: str | None) -> str | None:
-    if model is None or "/" in model:
-        return model
-    if (provider := provider_of(model)) is None:
+def _launch(program: str, env: Mapping[str, str], model: str | None, settings: Event, options: list[str]) -> Launch:
+    if model:
+        provider, name = _served_by(model)
+        # opencode refuses a model that its catalogue lacks. Declaring one that it has changes nothing.
+        settings = {"provider": {provider: {"models": {name: {}}}}, **settings}
+        options = [f"--model={provider}/{name}", *options]
+    theirs = parse(env.get(_SETTINGS) or "{}")
+    if theirs is None:
+        raise Invalid(f"{_SETTINGS} is not a plain JSON object, so Postbell cannot add to it. Correct it or unset it.")
+    return Launch([program, *_HEADLESS, *options], {_SETTINGS: json.dumps(_merged(theirs, settings))})
+
+
+def _served_by(model: str) -> tuple[str, str]:
+    provider, slash, name = model.partition("/")
+    if slash:
+        return provider, name
+    if (maker := provider_of(model)) is None:
         raise Invalid(
             f"opencode needs to know who serves {clip(model, 80)}. "
             "Name the model as `provider/model`, the way `opencode models` lists it."
         )
-    return f"{'moonshotai' if provider == 'moonshot' else provider}/{model}"
+    return "moonshotai" if maker == "moonshot" else maker, model
+
+
+def _merged(theirs: object, ours: object) -> object:
+    if not isinstance(theirs, dict) or not isinstance(ours, dict):
+        return ours
+    return theirs | {key: _merged(theirs.get(key), value) for key, value in ours.items()}
 
 
 def _auto(bypass_permissions: bool) -> list[str]:

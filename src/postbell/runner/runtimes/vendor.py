@@ -17,6 +17,7 @@ from postbell.wire.runs import Usage
 MCP_SERVER = "postbell"
 ONE_OFF_AGENTS = ("claude", "codex", "gemini", "opencode")
 
+_STOPPED = (130, 137, 143)  # How a launcher reports SIGINT, SIGKILL and SIGTERM.
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -69,7 +70,7 @@ class Vendor(Runtime):
         if conversation and not stream.conversation:
             # It never opened. The stored id stays until a fresh start names another, so a fault elsewhere loses nothing.
             self._conversation = None
-            return Result(error=error, again=0 < exit_code < 128)
+            return Result(error=error, again=exit_code > 0 and exit_code not in _STOPPED)
         usage = stream.usage
         if conversation and (usage.input_tokens or usage.cost_usd):
             self._keep(conversation.id, usage)
