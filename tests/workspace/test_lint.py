@@ -105,3 +105,19 @@ def test_an_agents_folder_is_checked_with_its_heartbeat_goal(run, own_home):
 
 def test_a_missing_folder_is_an_error_and_not_a_clean_result(run):
     assert "not a folder" in run("lint", "nowhere", status=4).err
+
+
+@pytest.mark.parametrize(
+    ("step", "left"),
+    [
+        ("Read `SOUL.md`, `USER.md`, and `PLAN.md`.", "Read `PLAN.md`."),
+        ("Read SOUL.md and my deploy skill.", "Read my deploy skill."),
+        ("Read the runbook and SOUL.md.", "Read the runbook."),
+        ("Read SOUL.md, then say hello.", "Do not re-read SOUL.md (already in your context), then say hello."),
+        ("Read SOUL.md and check mail", "Do not re-read SOUL.md (already in your context) and check mail"),
+    ],
+)
+def test_fix_keeps_the_rest_of_a_step(run, folder, step, left):
+    (folder / "BOOT.md").write_text(step)
+    run("lint", folder, "--fix")
+    assert (folder / "BOOT.md").read_text() == left

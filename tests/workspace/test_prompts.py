@@ -71,7 +71,7 @@ def test_without_a_model_the_runtime_picks_the_family(agent):
         ("claude", "CLAUDE.md, AGENTS.md, SOUL.md, USER.md:", "MCP"),
         ("gemini", "GEMINI.md, AGENTS.md, SOUL.md, USER.md:", "MCP"),
         ("opencode", "AGENTS.md, SOUL.md, USER.md:", "MCP"),
-        ("openclaw", "AGENTS.md, SOUL.md, USER.md:", "MCP"),
+        ("openclaw", "AGENTS.md, SOUL.md, USER.md:", "postbell done ID"),
         ("codex", "AGENTS.md:", "MCP"),
         ("command", "any file that", "postbell done ID"),
     ],

@@ -62,12 +62,20 @@ def add(
     answer = {"name": new.name, "model": new.model, "runtime": new.runtime, "registered": absent is None}
     places = {"folder": str(new.folder), "workspace": str(new.workspace), "changed": list(map(str, changed))}
     emit(answer | places, lambda: _describe(new, absent))
-    if new.settings and new.runtime == "command" and not command:
-        hint(f"It runs `{shlex.join(STARTER_COMMAND)}` in its workspace. Write that, or edit agent.toml.")
-    if new.settings and new.runtime == "webhook":
-        hint("Its calls are signed with the new `secret` in agent.toml.")
+    if new.settings and not command and (step := _next_step(new)):
+        hint(step)
     if findings:
         warn(f"{plural(len(findings), 'finding')} in its files. See `postbell lint {shlex.quote(str(new.workspace))}`.")
+
+
+def _next_step(new: NewAgent) -> str | None:
+    enrol = shlex.join(["openclaw", "agents", "add", new.name, "--workspace", str(new.workspace), "--non-interactive"])
+    return {
+        "command": f"It runs `{shlex.join(STARTER_COMMAND)}` in its workspace. Write that, or edit agent.toml.",
+        "webhook": "Its calls are signed with the new `secret` in agent.toml.",
+        "openclaw": f"OpenClaw must know it too: run `{enrol}`, or name an agent that it has in `main.openclaw_agent`.",
+        "listen": "Nothing is started for it: it calls `postbell wait` itself. To change that, edit agent.toml.",
+    }.get(new.runtime)
 
 
 def _words(command: str | None) -> list[str] | None:

@@ -23,9 +23,8 @@ def lint(folder: Path, fix: bool, runtime: str | None) -> None:
     It looks for startup steps that re-read injected files, heartbeats told to act on mail, tokens, and files too
     large to be injected whole. The exit status is 1 while anything is found.
     """
-    linter = Linter(folder, runtime)
-    repairs = list(repair(linter)) if fix else []
-    findings = linter.findings()
+    repairs = list(repair(Linter(folder, runtime))) if fix else []
+    findings = Linter(folder, runtime).findings()
     emit(
         {"findings": findings} | ({"fixed": repairs} if fix else {}), lambda: _describe(folder, findings, repairs, fix)
     )

@@ -38,8 +38,9 @@ def injected(workspace: Path, runtime: str | None) -> list[str]:
 
 def guess_runtime(workspace: Path) -> str:
     """The runtime that a workspace's files were written for. OpenClaw's layout is the one that others borrow."""
-    if named := re.search(r"woken by Postbell through (\w+)", edits.text_or_empty(workspace / "AGENTS.md")):
-        return named[1] if named[1] in _FINDERS else "openclaw"
+    named = re.search(r"on Postbell \(runtime: (\w+)\)", edits.text_or_empty(workspace / "AGENTS.md"))
+    if named and named[1] in _FINDERS:
+        return named[1]
     persona = _existing(workspace, "SOUL.md", "IDENTITY.md", "HEARTBEAT.md")
     for runtime, signs in (("claude", ["CLAUDE.md"]), ("gemini", ["GEMINI.md"]), ("opencode", OPENCODE_CONFIGS)):
         if _existing(workspace, *signs) and (not persona or persona[0] in injected(workspace, runtime)):

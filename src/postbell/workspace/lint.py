@@ -60,6 +60,7 @@ class Linter:
         self._injected = injected(self._workspace, self.runtime)
         names = OPENCLAW_FILES if self.runtime == "openclaw" else self._injected
         self._names = {Path(name).stem.lower(): name for name in names if name not in ("BOOTSTRAP.md", "CURRENT.md")}
+        self._texts = {name: edits.text_or_empty(self._workspace / name) for name in self._injected}
         self._mention = phrasing.file_pattern(self._names.values())
 
     def findings(self) -> list[Finding]:
@@ -122,7 +123,7 @@ class Linter:
             return
         for found in phrasing.rereads(sentence, self._mention, startup=bool(_STARTUP_FILE.fullmatch(path.name))):
             names = list(dict.fromkeys(self._names[Path(name).stem.lower()] for name in found.files))
-            tokens = sum(len(self._text(name)) // _CHARS_PER_TOKEN + _TOKENS_PER_CALL for name in names)
+            tokens = sum(len(self._texts.get(name, "")) // _CHARS_PER_TOKEN + _TOKENS_PER_CALL for name in names)
             listed = " and ".join(names)
             message = (
                 f"Startup re-reads {listed}, which {self.runtime} already injects: "
@@ -138,8 +139,7 @@ class Linter:
         if (caps := CAPS.get(self.runtime)) is None:
             return
         total = 0
-        for name in self._injected:
-            text = self._text(name)
+        for name, text in self._texts.items():
             if caps.unit == "bytes":
                 text = text.encode(errors="replace").decode("latin-1")
             cap = caps.special.get(name, caps.each)
@@ -161,9 +161,6 @@ class Linter:
         for sentence in sentences(self._agent.heartbeat.goal or ""):
             for flaw in _heartbeat_acts(sentence, heartbeat=True):
                 yield Finding(self.name(path), 1 + _line_ends(text[: key.start() if key else 0]), *flaw[:2])
-
-    def _text(self, name: str) -> str:
-        return edits.text_or_empty(self._workspace / name)
 
 
 def lint(folder: Path, runtime: str | None = None) -> list[Finding]:

@@ -35,6 +35,8 @@ _OTHER_VERB = _words(
     r"|send|reply|use|see|is|are|has|exists?|holds?|contains?|lives?|defines?|describes?|size|length|whether|that|if"
 )
 _FILE = re.compile(r"(?<![\w/.~-])[\w/.~*<>{}$-]*(?:\w\.[a-zA-Z]{2,5}\b|\w/)")
+# Searched with each injected file's name replaced by a NUL.
+_OTHER_READING = re.compile(rf"{_FILE.pattern}|\0\s*(?:,|and|\+)\s+(?!\s|and\s+\0|which|who)\w|\w\s+and\s+\0")
 _PROVIDED = _words(
     r"already|inject\w*|automatically|auto-?load\w*|pre-?load\w*|(?:runtime|gateway|system) \w+s|for you"
 )
@@ -65,7 +67,7 @@ _PRONOUN = (
 )
 _FILLER = r"(?:(?!(?:if|for|with|about|when|whether|and|or|not|a|check|scan|summary)\b)[\w'’/.-]+\s+){0,4}?"
 _ACT = _words(
-    r"(?:process|handle|execute|complete|finish|do|perform|run|action|answer|claim|resume|archive|clear|close|drain"
+    r"(?:process|handle|execute|complete|finish|do|perform|run|action|answer|(?:auto-)?claim|resume|archive|clear|close|drain"
     r"|empty(?= the| your)|delete|resolve|address|tackle|fulfill?|ack(?:nowledge)?|act (?:up)?on"
     r"|(?:start )?work(?:ing)? (?:on|through)"
     r"|take (?:care of|action on)|deal with|carry out|pick up|(?:reply|respond) to)"
@@ -104,7 +106,7 @@ def file_pattern(names: Iterable[str]) -> re.Pattern[str]:
     """These files at the workspace's top, in any letter case, or by their capitals alone."""
     forms = [re.escape(name) for name in names]
     bare = [form.removesuffix(r"\.md") for form in forms if re.fullmatch(r"[A-Z]+\\\.md", form)]
-    capitals = rf"|(?-i:{'|'.join(bare)})(?![./]\w|/| [A-Z]{{2}})" if bare else ""
+    capitals = rf"|(?-i:{'|'.join(bare)})(?![./]\w|/| (?-i:[A-Z]{{2}}))" if bare else ""
     prefix = r"(?:\./|(?:[\w~./-]{0,60}/)?workspace/)?"
     return re.compile(rf"(?<![\w/.-]){prefix}(?P<name>{'|'.join(forms)}{capitals})(?![\w-]|\.\w)", re.IGNORECASE)
 
@@ -136,7 +138,7 @@ def rereads(sentence: Sentence, files: re.Pattern[str], *, startup: bool) -> Ite
             continue
         end = _clause_end(text, first.end(), limit)
         named = [found["name"] for found in mentions if start <= found.start() < end]
-        others = bool(re.search(rf"{_FILE.pattern}|\b(?:and|,)\s+(?:the|today|your)", files.sub("", text[start:end])))
+        others = bool(_OTHER_READING.search(files.sub("\0", text[start:end])))
         start = len(sentence.text[:start].rstrip("`*_[")) if start == first.start() else start
         yield Reread(sentence.start + start, sentence.start + end, named, others)
 

@@ -120,7 +120,11 @@ def _reader(config: AgentConfig, role: RunKind) -> str:
 def _verbs(config: AgentConfig, role: RunKind) -> str:
     if (reader := _reader(config, role)) == "llm":
         return "Verbs are your tools."
-    return "Verbs are tools of the postbell MCP server." if reader in VENDOR_RUNTIMES else _CLI_VERBS[role]
+    # OpenClaw's Gateway cannot be given an MCP token for one turn.
+    through_gateway = reader == "openclaw" and role == "main" and "--local" not in config.main.args
+    if reader in VENDOR_RUNTIMES and not through_gateway:
+        return "Verbs are tools of the postbell MCP server."
+    return _CLI_VERBS[role]
 
 
 def _context(config: AgentConfig, role: RunKind) -> str:

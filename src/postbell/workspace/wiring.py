@@ -50,7 +50,7 @@ def prune(folder: Path, changed: list[Path]) -> None:
 def _claude(agent: str, connection: Path) -> list[Setting]:
     local, enabled = ".claude/settings.local.json", ["enabledMcpjsonServers"]
     return [
-        _key(".mcp.json", ["mcpServers", SERVER], _server(connection)),
+        _key(".mcp.json", ["mcpServers", SERVER], _server(connection) | {"alwaysLoad": True}),
         Setting(
             local,
             partial(jsonc.append, path=enabled, value=SERVER),
