@@ -35,7 +35,7 @@ def _team(team: Status, url: str) -> None:
     say()
     rows = [
         (
-            *(agent.name, agent.runtime, _condition(agent), agent.backlog),
+            *(agent.name, agent.runtime, condition(agent), agent.backlog),
             *map(relative, (agent.oldest_open_at, agent.last_ring_at, agent.last_answer_at, agent.next_tick_at)),
             f"${agent.cost_today_usd:.2f}" if agent.cost_today_usd else "",
         )
@@ -53,7 +53,7 @@ def _team(team: Status, url: str) -> None:
         say("\n" + "\n".join(f"Warning: {warning}" for warning in warnings), color="yellow")
 
 
-def _condition(agent: Agent) -> str:
+def condition(agent: Agent) -> str:
     if agent.breaker:
         return "paused" if agent.breaker == "paused" else f"breaker open ({agent.breaker})"
     if agent.problem:
