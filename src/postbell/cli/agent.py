@@ -8,7 +8,7 @@ import click
 from postbell.cli import options
 from postbell.cli.completion import member_names
 from postbell.cli.output import emit, fields, hint, plural, say, table, warn
-from postbell.cli.status import _condition as condition
+from postbell.cli.status import condition
 from postbell.client import Client
 from postbell.files import default_home
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unreachable

@@ -2,15 +2,13 @@
 
 import shlex
 import sys
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import tomlkit
-
-from postbell.workspace import edits, jsonc, scaffold
+from postbell.workspace import edits, jsonc, scaffold, toml_lines
 from postbell.workspace.connection import RUN_VARIABLES
 
 SERVER = "postbell-inbox"
@@ -66,8 +64,8 @@ def _codex(agent: str, connection: Path) -> list[Setting]:
     # Codex gives a server only the variables that are named, and these tell it that it is inside a run.
     server = _server(connection) | {"env_vars": list(RUN_VARIABLES)}
     return [
-        _toml_key(".codex/config.toml", ["mcp_servers", SERVER], server),
-        _toml_key(".codex/config.toml", ["shell_environment_policy", "set", "POSTBELL_AGENT"], agent),
+        _codex_table(f"mcp_servers.{SERVER}", server, whole=True),
+        _codex_table("shell_environment_policy.set", {"POSTBELL_AGENT": agent}, whole=False),
         *_hooks(".codex/hooks.json", ("SessionStart", "UserPromptSubmit", "Stop"), connection, _HOOK_SECS),
     ]
 
@@ -118,40 +116,9 @@ def _key(file: str, path: list[str], value: object) -> Setting:
     return Setting(file, add, partial(jsonc.remove, path=path))
 
 
-def _toml_key(file: str, path: list[str], value: object) -> Setting:
-    def add(text: str) -> str:
-        document = tomlkit.parse(text)
-        for key, inner in value.items() if isinstance(value, dict) else [(path[-1], value)]:
-            table = _tables(document, path if isinstance(value, dict) else path[:-1])[-1]
-            if table.get(key) != inner:
-                table[key] = inner
-        return _dumps(document, text)
-
-    def remove(text: str) -> str:
-        document = tomlkit.parse(text)
-        tables = _tables(document, path[:-1])
-        if tables[-1].pop(path[-1], None) is None:
-            return text
-        for parent, key in reversed(list(zip(tables, path[:-1], strict=False))):
-            if key in parent and not parent[key]:
-                del parent[key]
-        rest = _dumps(document, text).rstrip("\r\n")
-        return rest and rest + edits.newline_of(text)
-
-    return Setting(file, add, remove)
-
-
-def _tables(document: MutableMapping[str, Any], path: list[str]) -> list[MutableMapping[str, Any]]:
-    tables = [document]
-    for key in path:
-        if key not in tables[-1]:
-            tables[-1][key] = {}
-        if not isinstance(table := tables[-1][key], MutableMapping):
-            raise ValueError(f"`{key}` is not a table")
-        tables.append(table)
-    return tables
-
-
-def _dumps(document: tomlkit.TOMLDocument, before: str) -> str:
-    text = document.as_string()
-    return text.replace("\r\n", "\n").replace("\n", "\r\n") if edits.newline_of(before) == "\r\n" else text
+def _codex_table(table: str, values: Mapping[str, object], *, whole: bool) -> Setting:
+    return Setting(
+        ".codex/config.toml",
+        partial(toml_lines.put, table=table, values=values),
+        partial(toml_lines.remove, table=table, whole=whole),
+    )
