@@ -52,8 +52,12 @@ def read_toml(path: Path) -> dict[str, Any]:
     import tomllib  # Everyday commands import this module, and they read no TOML.
 
     try:
-        return tomllib.loads(decode_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n"))
+        text = decode_text(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}.", "bad_config") from None
+    try:
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Invalid(f"{path} is not valid TOML: {error}. Fix that line and save it.", "bad_config") from None
+        pasted = any(mark in text for mark in "\u00a0\u2018\u2019\u201c\u201d")
+        advice = "It holds curly quotes or no-break spaces: retype them." if pasted else "Fix that line and save it."
+        raise Invalid(f"{path} is not valid TOML: {error}. {advice}", "bad_config") from None

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Self
 from urllib.parse import urlencode
 
+from postbell.client.bridges import Bridges
 from postbell.client.credentials import find_token, find_url
 from postbell.client.nouns import Agents, Audit, Jobs, Members, Runs, Schedules, Sessions
 from postbell.client.transport import Transport, segment
@@ -37,6 +38,7 @@ class Client:
         self.runs = Runs(self._http)
         self.jobs = Jobs(self._http)
         self.schedules = Schedules(self._http)
+        self.bridges = Bridges(self._http)
 
     def __enter__(self) -> Self:
         return self
@@ -99,10 +101,11 @@ class Client:
     def import_entries(self, entries: Sequence[mail.ImportEntry]) -> list[mail.Imported]:
         return self._http.write("/v1/imports", Page[mail.Imported], mail.Import(list(entries))).items
 
-    def attach(self, name: str, content: bytes) -> Attachment:
+    def attach(self, name: str, content: bytes, *, idempotency_key: str | None = None) -> Attachment:
         if len(content) > MAX_ATTACHMENT_BYTES:
             raise TooLarge(f"{name} is over the 25 MiB limit for an attachment. Send its path or a link instead.")
-        return self._http.write(f"/v1/attachments?{urlencode({'name': name}, errors='replace')}", Attachment, content)
+        path = f"/v1/attachments?{urlencode({'name': name}, errors='replace')}"
+        return self._http.write(path, Attachment, content, key=idempotency_key)
 
     def download(self, attachment: str) -> bytes:
         return self._http.request("GET", f"/v1/attachments/{segment(attachment)}")

@@ -47,6 +47,8 @@ class Transport:
         try:
             parts = urlsplit(self.url)
             self._port = parts.port
+            if not all(0 < len(label) < 64 for label in (parts.hostname or "").removesuffix(".").split(".")):
+                raise ValueError
         except ValueError:
             parts = urlsplit("")
         if parts.scheme not in ("http", "https") or not parts.hostname or not _HEADER_SAFE.fullmatch(self.url):
@@ -145,7 +147,7 @@ class Transport:
     def _refusal(self, status: int, body: bytes) -> PostbellError:
         try:
             return error_for(msgspec.json.decode(body, type=Problem))
-        except msgspec.DecodeError:
+        except ValueError:
             kind = Unavailable if status in (502, 503, 504) else PostbellError
             return kind(f"{self.url} answered {status}, and not as a hub does. Check POSTBELL_URL.", "not_a_hub")
 
@@ -158,7 +160,7 @@ class Transport:
     def _decode(self, body: bytes, answer: type[T]) -> T:
         try:
             return msgspec.json.decode(body, type=answer)
-        except msgspec.DecodeError as error:
+        except ValueError as error:
             raise PostbellError(
                 f"The answer from {self.url} cannot be read ({error}). "
                 "Check POSTBELL_URL, and that this client is as new as the hub.",

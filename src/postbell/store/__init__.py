@@ -1,0 +1,1 @@
+"""Tables, migrations, the writer, and all that differs between SQLite and PostgreSQL."""

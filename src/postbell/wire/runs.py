@@ -14,7 +14,7 @@ MAX_OUTPUT_CHARS = 64_000
 
 RunKind = Literal["main", "heartbeat"]
 RunState = Literal["queued", "running", "ended"]
-Outcome = Literal["succeeded", "failed", "timed_out", "stopped", "lost", "withdrawn"]
+Outcome = Literal["succeeded", "failed", "timed_out", "stopped", "lost"]
 Output = Annotated[str, Meta(max_length=MAX_OUTPUT_CHARS)]
 
 
@@ -99,13 +99,13 @@ class RunnerCall(Input, frozen=True):
 
 
 class Register(RunnerCall, frozen=True):
-    """All of this runner's agents. Its runs that are missing from `running` are reaped as lost.
+    """All of this runner's agents: sent at start-up, once orphans are stopped, and when the folder changes.
 
-    Send it at start-up, once orphans are stopped, and whenever the folder changes; never during a `take`.
+    With `running`, the runner's other runs are reaped as lost. Leave it null while a `take` is in flight.
     """
 
     agents: Annotated[list[AgentSpec], Meta(max_length=5000)]
-    running: list[Id] = field(default_factory=list)
+    running: list[Id] | None = None
 
 
 class Registered(Struct):
@@ -163,7 +163,7 @@ class EndRun(RunnerCall, frozen=True):
     """`state` is a heartbeat's JSON state, for display."""
 
     run: Id
-    outcome: Literal["succeeded", "failed", "timed_out", "stopped", "lost"]
+    outcome: Outcome
     exit_code: ExitCode | None = None
     note: Note | None = None
     output: Output | None = None

@@ -1,0 +1,65 @@
+"""postbell up."""
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from postbell.cli.output import print_json, say, wants_json
+from postbell.files import default_home
+
+if TYPE_CHECKING:
+    from postbell.compose.serving import Serving
+
+folder = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--home", type=folder, help="Where the hub keeps its files.  [default: POSTBELL_HOME, else ~/.postbell]")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="0 picks a free one.")
+@click.option("--database", metavar="URL", help="postgresql://… or sqlite:///PATH.  [default: HOME/postbell.db]")
+@click.option("--agents", type=folder, help="The folder of agents to run.  [default: HOME/agents]")
+@click.option("--demo", is_flag=True, help="Add the example team, to play with.")
+def up(home: Path | None, host: str, port: int, database: str | None, agents: Path | None, demo: bool) -> None:
+    """Start the hub, and a runner for this machine's agents."""
+    from postbell.compose import up as process
+    from postbell.compose.home import Home
+
+    opened = Home.open(home or default_home(), database)
+    team = (agents or opened.path / "agents").expanduser().absolute()
+    if demo:
+        process.copy_example_team(team)
+    process.up(opened, host, port, team, lambda served: _greet(served, opened.path, team, demo))
+
+
+def _greet(served: "Serving", home: Path, team: Path, demo: bool) -> None:
+    names = served.runner.agents if served.runner else []
+    if wants_json():
+        print_json({"url": served.url, "home": str(home), "agents": names})
+    else:
+        say(f"Postbell is listening on {served.url}", bold=True)
+        say(f"  API docs  {served.url}/schema")
+        say(f"  Home      {home}")
+        say(f"  Agents    {', '.join(names[:20]) + (' …' if len(names) > 20 else '') or f'none yet in {team}'}")
+        say("\nNext, in another terminal:")
+        for step in _next_steps(home, names, demo):
+            say(f"  {step}")
+    sys.stdout.flush()
+
+
+def _next_steps(home: Path, names: list[str], demo: bool) -> list[str]:
+    steps = []
+    if not shutil.which("postbell"):
+        steps.append(f'export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"')
+    if "POSTBELL_HOME" in os.environ or home != default_home():
+        steps.append(f"export POSTBELL_HOME={shlex.quote(str(home))}")
+    if demo:
+        return [*steps, 'postbell send bob "Write the weekly report"', "postbell audit --action done"]
+    if names:
+        return [*steps, f'postbell send {names[0]} "Introduce yourself"', "postbell status"]
+    return [*steps, "postbell demo", "postbell agent add li --model deepseek-chat --runtime opencode"]

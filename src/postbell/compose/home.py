@@ -1,0 +1,81 @@
+"""A hub's home folder: its settings, its store, and the secrets that stay out of the store."""
+
+import contextlib
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from msgspec import structs
+
+from postbell.client.credentials import OWNER_TOKEN_FILE, URL_FILE
+from postbell.files import decode_text, write_atomically
+from postbell.hub.settings import Settings, load_settings
+from postbell.store.database import Database, open_database
+from postbell.store.sqlite import SQLite
+from postbell.wire.errors import Invalid
+
+_MIN_KEY_CHARS = 32
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, path: Path, database: str | None = None) -> Self:
+        path = path.expanduser().absolute()
+        try:
+            path.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise Invalid(f"Cannot use {path} as the home: {error.strerror}. Choose another with --home.") from None
+        settings = load_settings(path, os.environ)
+        return cls(path, structs.replace(settings, database=database or settings.database))
+
+    @property
+    def key_file(self) -> Path:
+        return self.path / "audit.key"
+
+    def database(self) -> Database:
+        return open_database(self.settings.database or str(self.path / "postbell.db"))
+
+    def exclusive_database(self) -> Database:
+        """For a hub, or maintenance in a hub's place: on SQLite, refused while another has it."""
+        database = self.database()
+        if isinstance(database, SQLite):
+            database.take_over()
+        return database
+
+    def audit_key(self) -> bytes | None:
+        key = (self.settings.audit_key or self._read(self.key_file) or "").strip()
+        if 0 < len(key) < _MIN_KEY_CHARS:
+            raise Invalid(f"The audit key is under {_MIN_KEY_CHARS} characters. Use all of it, or a longer one.")
+        return key.encode() or None
+
+    def create_audit_key(self) -> bytes:
+        draft = self.path / f".audit.key.{os.getpid()}"
+        write_atomically(draft, secrets.token_hex(32) + "\n", private=True)
+        with contextlib.suppress(FileExistsError):  # Another hub that shares this home got there first.
+            os.link(draft, self.key_file)
+        draft.unlink()
+        if (key := self.audit_key()) is None:
+            raise Invalid(f"{self.key_file} is empty. Put the store's key in it, or delete it.", "bad_config")
+        return key
+
+    def owner_token(self) -> str | None:
+        return self._read(self.path / OWNER_TOKEN_FILE)
+
+    def keep_owner_token(self, token: str) -> None:
+        if token != self.owner_token():
+            write_atomically(self.path / OWNER_TOKEN_FILE, token + "\n", private=True)
+
+    def keep_url(self, url: str) -> None:
+        write_atomically(self.path / URL_FILE, url + "\n")
+
+    def _read(self, path: Path) -> str | None:
+        try:
+            return decode_text(path.read_bytes()).strip()
+        except FileNotFoundError:
+            return None

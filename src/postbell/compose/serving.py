@@ -1,0 +1,175 @@
+"""A hub's life: open the store, serve, reap before anything rings, and stop promptly."""
+
+import asyncio
+import contextlib
+import errno
+import importlib.util
+import logging
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from postbell.bridges import notifications
+from postbell.compose.home import Home
+from postbell.hub import cluster, sessions, sweeps
+from postbell.hub.hub import Clock, Hub
+from postbell.runner.service import Runner
+from postbell.server.app import create_app
+from postbell.store import schema
+from postbell.store.database import Database
+from postbell.wire.errors import Conflict, Invalid, PostbellError, Unavailable
+
+log = logging.getLogger("postbell")
+
+_LEAD_CHECK_SECS = 0.25
+_RESTART_SECS = 1
+
+
+@dataclass(frozen=True)
+class Serving:
+    hub: Hub
+    url: str
+    owner_token: str
+    runner: Runner | None
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The runner must stop before the server does, so signals are handled further out."""
+        yield
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    home: Home, host: str, port: int, agents: Path | None, clock: Clock = time.time
+) -> AsyncIterator[Serving]:
+    notifications.check_addresses(home.settings)
+    async with contextlib.AsyncExitStack() as stack:
+        database = stack.enter_context(contextlib.closing(home.exclusive_database()))
+        listener = stack.enter_context(_bind(host, port))
+        hub = await stack.enter_async_context(_joined(home, database, clock))
+        token = await hub.do(sessions.owner_token, home.owner_token())
+        home.keep_owner_token(token)
+        url = _url(host, listener.getsockname()[1])
+        await stack.enter_async_context(_listening(hub, home, listener))
+        home.keep_url(url)
+        runner = await stack.enter_async_context(_running(hub, home, url, agents, database)) if agents else None
+        await sweeps.sweep(hub)
+        hub.ready.set()
+        duties = [sweeps.keep_sweeping(hub), _while_leading(hub, lambda: notifications.keep_sending(hub))]
+        if importlib.util.find_spec("postbell.bridges.service"):
+            run_bridges = importlib.import_module("postbell.bridges.service").run_bridges
+            duties.append(_while_leading(hub, lambda: run_bridges(hub, home.path)))
+        if home.settings.dead_man_url:
+            duties.append(_while_leading(hub, lambda: notifications.keep_pinging(hub)))
+        for duty in duties:
+            stack.push_async_callback(_cancel, asyncio.create_task(duty))
+        yield Serving(hub, url, token, runner)
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[0][0]
+        return socket.create_server((host, port), family=family, backlog=4096)
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise Conflict(
+                f"Port {port} on {host} is in use. Stop what is using it, or choose another with --port.", "port_in_use"
+            ) from None
+        raise Invalid(f"Cannot listen on {host}:{port} ({error}). Check --host and --port.") from None
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+@contextlib.asynccontextmanager
+async def _joined(home: Home, database: Database, clock: Clock) -> AsyncIterator[Hub]:
+    schema.upgrade(database)
+    had_key = home.audit_key()
+    hub = Hub(database, home.settings, had_key or home.create_audit_key(), clock)
+    try:
+        try:
+            await hub.do(cluster.join, hub.id, alone=not database.shared)
+        except Conflict:
+            if not had_key:
+                home.key_file.unlink()
+            raise
+        try:
+            yield hub
+        finally:
+            with contextlib.suppress(Unavailable):
+                await hub.do(sessions.end_local_runners, hub.id)
+                await hub.do(cluster.leave, hub.id)
+    finally:
+        await hub.close()
+
+
+@contextlib.asynccontextmanager
+async def _listening(hub: Hub, home: Home, listener: socket.socket) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        create_app(hub, home.path),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,  # A path may hold a sign-in link's code.
+        server_header=False,
+        proxy_headers=False,
+        backlog=4096,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=2,
+    )
+    server = _Server(config)
+    task = asyncio.create_task(server.serve([listener]))
+    try:
+        yield
+    finally:
+        hub.signals.close()  # Every long poll and event stream answers and ends.
+        hub.ready.set()
+        server.should_exit = True
+        await task
+
+
+@contextlib.asynccontextmanager
+async def _running(hub: Hub, home: Home, url: str, agents: Path, database: Database) -> AsyncIterator[Runner | None]:
+    runner = Runner(agents, home.path, url, await hub.do(sessions.open_local_runner, hub.id))
+    try:
+        await asyncio.to_thread(runner.start)
+    except Conflict as error:
+        if not database.shared:
+            raise
+        log.warning("This hub starts no agents. %s", error)
+        yield None
+        return
+    try:
+        yield runner
+    finally:
+        await asyncio.to_thread(runner.stop)
+
+
+async def _while_leading(hub: Hub, duty: Callable[[], Awaitable[None]]) -> None:
+    """Keep a duty going for as long as this hub leads, and start it again if it fails."""
+    while True:
+        if hub.leads:
+            task = asyncio.ensure_future(duty())
+            try:
+                while hub.leads and not task.done():
+                    await asyncio.wait([task], timeout=_LEAD_CHECK_SECS * 2)
+            finally:
+                await _cancel(task)
+            if not task.cancelled() and (error := task.exception()):
+                if not isinstance(error, Unavailable):
+                    log.error("%s", error, exc_info=None if isinstance(error, PostbellError) else error)
+                await asyncio.sleep(_RESTART_SECS)
+        await asyncio.sleep(_LEAD_CHECK_SECS)
+
+
+async def _cancel(task: asyncio.Future[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

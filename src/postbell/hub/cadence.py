@@ -1,0 +1,133 @@
+"""When things recur: cron as cron means it, and hours of the day, in a named time zone."""
+
+import functools
+import re
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from typing import Any, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from apscheduler.triggers.cron import CronTrigger
+
+from postbell.wire.errors import Invalid
+
+_MACROS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_LONGEST_MONTH = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+
+
+@functools.lru_cache(maxsize=256)
+def zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        for known in available_timezones():
+            if known.lower() == name.lower():
+                return ZoneInfo(known)
+        raise Invalid(f"{name!r} is not a time zone. Use a name such as UTC or Europe/Paris.") from None
+
+
+@dataclass(frozen=True)
+class Hours:
+    """A span of each day, which may cross midnight."""
+
+    start: time
+    end: time
+    zone: ZoneInfo
+
+    @classmethod
+    def parse(cls, text: str, timezone: str) -> Self:
+        found = re.fullmatch(r"\s*(\d\d?)(?::([0-5]\d))?\s*[-–]\s*(\d\d?)(?::([0-5]\d))?\s*", text)
+        if not found or max(int(found[1]), int(found[3])) > 24:
+            raise Invalid(f'{text!r} is not a span of hours. Write it like "08:00-22:00".')
+        start, end = (time(int(found[n]) % 24, int(found[n + 1] or 0)) for n in (1, 3))
+        return cls(start, end, zone(timezone))
+
+    def holds(self, moment: float) -> bool:
+        clock = datetime.fromtimestamp(moment, self.zone).time()
+        return self.start <= clock < self.end if self.start < self.end else not self.end <= clock < self.start
+
+    def next_start(self, moment: float) -> float:
+        return self._next(self.start, moment)
+
+    def next_end(self, moment: float) -> float:
+        return self._next(self.end, moment)
+
+    def _next(self, clock: time, moment: float) -> float:
+        today = datetime.fromtimestamp(moment, self.zone).date()
+        times = (datetime.combine(today + timedelta(days), clock, self.zone).timestamp() for days in range(3))
+        return next(when for when in times if when > moment)
+
+
+def next_cron(expression: str, timezone: str, after: float) -> float:
+    """The first time after `after` that the expression names."""
+    triggers, hourly = _triggers(expression, timezone)
+    while True:
+        start = datetime.fromtimestamp(int(after) + 1, zone(timezone))
+        found: datetime = min((trigger.get_next_fire_time(None, start) for trigger in triggers), key=datetime.timestamp)
+        repeated = found.replace(fold=0).timestamp() < found.timestamp()
+        # When the clocks go back, a time of day comes round twice. Cron runs it once.
+        if found.timestamp() > after and (hourly or not repeated):
+            return found.timestamp()
+        after = max(after + 1, found.timestamp())
+
+
+@functools.lru_cache(maxsize=1024)
+def _triggers(expression: str, timezone: str) -> tuple[list[Any], bool]:
+    """APScheduler's own crontab reader counts Monday as 0, and wants both day fields to match. Cron does neither."""
+    fields = _MACROS.get(expression.strip().lower(), expression).lower().split()
+    try:
+        if len(fields) != 5:
+            raise ValueError(f"it has {len(fields)} fields, not 5")
+        minutes, hours, days = _values(fields[0], 0, 59), _values(fields[1], 0, 23), _values(fields[2], 1, 31)
+        months = _values(fields[3], 1, 12, _MONTHS)
+        weekdays = {_DAYS[day % 7] for day in _values(fields[4], 0, 7, _DAYS)}
+        by_date = {"day": _joined(days)} if min(days) <= max(_LONGEST_MONTH[month - 1] for month in months) else None
+        by_weekday = {"day_of_week": ",".join(sorted(weekdays))}
+        if not (fields[2].startswith("*") or fields[4].startswith("*")):
+            choices = [choice for choice in (by_date, by_weekday) if choice]
+        elif by_date:
+            choices = [by_date | by_weekday]
+        else:
+            raise ValueError("that day never comes")
+    except ValueError as error:
+        raise Invalid(
+            f"{expression!r} is not a cron schedule: {error}. Write minute, hour, day, month and weekday, "
+            'like "0 9 * * mon-fri".'
+        ) from None
+    shared = {"minute": _joined(minutes), "hour": _joined(hours), "month": _joined(months), "timezone": zone(timezone)}
+    return [CronTrigger(**shared, **choice) for choice in choices], fields[1].startswith("*")
+
+
+def _values(field: str, lowest: int, highest: int, names: tuple[str, ...] = ()) -> set[int]:
+    def number(text: str) -> int:
+        value = names.index(text) + lowest if text in names else int(text) if text.isdecimal() else -1
+        if not lowest <= value <= highest:
+            raise ValueError(f"{text!r} is not from {lowest} to {highest}")
+        return value
+
+    values: set[int] = set()
+    for part in field.split(","):
+        span, slash, step = part.partition("/")
+        first, dash, last = span.partition("-")
+        start = lowest if span == "*" else number(first)
+        end = number(last) if dash else highest if span == "*" or slash else start
+        if names is _DAYS and end == 0 < start:
+            end = 7
+        if end < start or (slash and not (step.isdecimal() and int(step))):
+            raise ValueError(f"{part!r} is not a rising range with a step above 0")
+        values.update(range(start, end + 1, int(step) if slash else 1))
+    return values
+
+
+def _joined(values: set[int]) -> str:
+    return ",".join(map(str, sorted(values)))

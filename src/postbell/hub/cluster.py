@@ -1,0 +1,60 @@
+"""Which hubs are serving this store. The oldest live one leads: it sweeps, notifies and runs the bridges."""
+
+from postbell.hub import chain, jobs, runs, sessions
+from postbell.hub.operation import Act
+from postbell.store.tables.audit import FactRow
+from postbell.store.tables.runs import HubRow
+from postbell.wire.errors import Conflict
+
+BEAT_SECS = 2
+LIVE_SECS = 6
+
+
+def join(act: Act, hub_id: str, *, alone: bool) -> None:
+    """`alone` means that no other hub can be running, so what earlier ones left is certainly stale."""
+    require_audit_key(act)
+    if alone:
+        act.tx.execute("DELETE FROM hubs")
+        act.tx.execute("DELETE FROM waits")
+        sessions.end_local_runners(act)
+    beat(act, hub_id)
+
+
+def require_audit_key(act: Act) -> None:
+    fingerprint = chain.key_fingerprint(act.audit_key)
+    if (known := act.tx.get(FactRow, "audit key")) is None:
+        act.tx.insert(FactRow, name="audit key", value=fingerprint)
+    elif known.value != fingerprint:
+        raise Conflict(
+            "This store's audit is chained with a different key. Copy audit.key from the home of the hub that "
+            "made the store into this home, or set POSTBELL_AUDIT_KEY to its contents.",
+            "wrong_audit_key",
+        )
+
+
+def beat(act: Act, hub_id: str) -> bool:
+    """Say that this hub lives, and learn whether it leads."""
+    hubs = act.tx.select(HubRow, "ORDER BY started_at, id")
+    live = [hub for hub in hubs if abs(act.now - hub.seen_at) < LIVE_SECS]
+    if not live:
+        # Nobody could renew while no hub was listening, so everything gets one lease in which to speak up.
+        runs.extend_leases(act)
+        jobs.extend_leases(act)
+    for hub in hubs:
+        if hub not in live and hub.id != hub_id:
+            leave(act, hub.id)
+    me = next((hub for hub in hubs if hub.id == hub_id), None)
+    # A hub that was away goes to the back, so that it does not take the lead from the one that replaced it.
+    behind_all = max([act.now, *(hub.started_at + 0.001 for hub in live)])
+    if me is None:
+        act.tx.insert(HubRow, id=hub_id, started_at=behind_all, seen_at=act.now)
+    elif me not in live:
+        act.tx.update(me, started_at=behind_all, seen_at=act.now)
+    elif abs(act.now - me.seen_at) >= BEAT_SECS - 0.5:
+        act.tx.update(me, seen_at=act.now)
+    return not live or live[0].id == hub_id
+
+
+def leave(act: Act, hub_id: str) -> None:
+    act.tx.execute("DELETE FROM hubs WHERE id = :id", id=hub_id)
+    act.tx.execute("DELETE FROM waits WHERE hub = :id", id=hub_id)

@@ -1,0 +1,141 @@
+"""The one way in. Every front (HTTP, MCP, console, bridges) calls operations through here."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from postbell.hub import refusals, sessions
+from postbell.hub.capabilities import THE_HUB, Caller
+from postbell.hub.ids import new_id, token_hash
+from postbell.hub.operation import Act, Operation
+from postbell.hub.rates import Rates
+from postbell.hub.replays import Replay
+from postbell.hub.settings import Settings
+from postbell.hub.signals import Signals
+from postbell.store.database import Database
+from postbell.store.store import Store
+from postbell.store.tables.members import SessionRow
+from postbell.store.transaction import Transaction
+from postbell.wire.errors import Forbidden, RateLimited, Unauthorized, Unavailable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+Clock = Callable[[], float]
+
+_MAX_KNOWN_TOKENS = 20_000
+_FLOOD_PAUSE_SECS = 0.25
+
+
+class Hub:
+    def __init__(self, database: Database, settings: Settings, audit_key: bytes, clock: Clock = time.time) -> None:
+        self.id = new_id("hub-")
+        self.settings = settings
+        self.clock = clock
+        self.signals = Signals()
+        self.store_name = database.name
+        self.ready = asyncio.Event()
+        """Set once dead runs are reaped. Until then only runners are served, and nothing rings."""
+        self.swept_at = time.monotonic()
+        self.leads_until = 0.0
+        self._audit_key = audit_key
+        self._store = Store(database, self.signals.send)
+        self._rates = Rates(settings.rate_limit)
+        self._known_tokens: dict[str, Caller] = {}
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one hub that sweeps, notifies and runs bridges."""
+        return time.monotonic() < self.leads_until
+
+    def require_sweeping(self) -> None:
+        if (idle := time.monotonic() - self.swept_at) > 5 * self.settings.sweep_secs + 5:
+            raise Unavailable(
+                f"No sweep has finished for {idle:.0f} seconds, so deadlines are not being kept. See the hub's log.",
+                "sweeps_stopped",
+            )
+
+    async def authenticate(self, token: str) -> Caller:
+        """Who holds this token. That never changes, so it is remembered; each call checks that it still lives."""
+        digest = token_hash(token)
+        if (caller := self._known_tokens.get(digest)) is None:
+            caller = await self._store.read(lambda tx: sessions.identify(self._act(tx, THE_HUB), token), quick=True)
+            if len(self._known_tokens) >= _MAX_KNOWN_TOKENS:
+                self._known_tokens.clear()
+            self._known_tokens[digest] = caller
+        return caller
+
+    async def permit(self, caller: Caller, operation: Operation[Any, Any], message_ids: Sequence[str] = ()) -> None:
+        """Refuse, on the record, an operation that the capability table does not grant.
+
+        `call` does this itself. A front calls it first so that a refusal does not depend on valid arguments.
+        """
+        if operation.capability not in caller.capabilities:
+            await self._meter(caller)
+            raise await self._write(
+                caller, lambda act: refusals.refuse(act, operation.name, operation.capability, message_ids)
+            )
+
+    async def call(self, caller: Caller, operation: Operation[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return await self.call_once(None, caller, operation, *args, **kwargs)
+
+    async def call_once(
+        self, key: str | None, caller: Caller, operation: Operation[P, R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        """As `call`, but a write that is repeated with the same idempotency key gets its first answer."""
+        message_ids: Any = args[:1] if operation.names_message else getattr(args and args[0], "ids", ())
+        await self.permit(caller, operation, message_ids)
+
+        def run(act: Act) -> R:
+            return operation.run(act, *args, **kwargs)
+
+        try:
+            if not operation.writes:
+                return await self._store.read(lambda tx: run(self._act(tx, caller)), quick=operation.quick)
+            if operation.routine:
+                return await self._write(caller, run)
+            await self._meter(caller)
+            if not key:
+                return await self._write(caller, run)
+            replay = Replay.of(caller.member, key, operation, (args, kwargs))
+            return await self._write(caller, lambda act: replay.once(act, operation, lambda: run(act)))
+        except Forbidden as refusal:
+            code = refusal.code
+            await self._write(caller, lambda act: refusals.record(act, operation.name, message_ids, code))
+            raise
+
+    async def do(self, work: Callable[Concatenate[Act, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Write as the hub itself, with no capability checked. Never for anything that a request asked for."""
+        return await self._write(THE_HUB, lambda act: work(act, *args, **kwargs))
+
+    async def look(self, work: Callable[Concatenate[Act, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Read as the hub itself."""
+        return await self._store.read(lambda tx: work(self._act(tx, THE_HUB), *args, **kwargs))
+
+    async def close(self) -> None:
+        self.signals.close()
+        await self._store.close()
+
+    async def _write(self, caller: Caller, work: Callable[[Act], R]) -> R:
+        return await self._store.write(lambda tx: work(self._act(tx, caller)))
+
+    def _act(self, tx: Transaction, caller: Caller) -> Act:
+        act = Act(tx, round(float(self.clock()), 6), caller, self.settings, self._audit_key)
+        if caller.session is not None:
+            # In the operation's own transaction: a run that has ended can no longer slip a `done` in.
+            if (session := tx.get(SessionRow, caller.session)) is None:
+                raise Unauthorized(
+                    "This token is from before the store was replaced. Ask for a new one.", "unknown_token"
+                )
+            sessions.require_live(act, session)
+        return act
+
+    async def _meter(self, caller: Caller) -> None:
+        if not self._rates.allow(caller.session):
+            # An instant refusal would let a client that ignores it keep the event loop busy.
+            await asyncio.sleep(_FLOOD_PAUSE_SECS)
+            raise RateLimited(
+                f"This session is writing faster than {self.settings.rate_limit:g} a second, so this was not stored. "
+                "Wait a second, then try again."
+            )

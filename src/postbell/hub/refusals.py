@@ -1,0 +1,58 @@
+"""Saying no: the words, the audit event, and the ring that keeps refused work from being stranded."""
+
+from collections.abc import Sequence
+
+from postbell.hub import doorbell
+from postbell.hub.capabilities import Capability
+from postbell.hub.messages import get_message
+from postbell.hub.operation import Act
+from postbell.store.tables.audit import RefusalRow
+from postbell.store.tables.mail import DeliveryRow, MessageRow
+from postbell.wire.errors import Forbidden
+
+_INSTEAD = {
+    "heartbeat": "Heartbeat sessions are read-only and may not `{verb}`. Pass on what you saw with `postbell report`.",
+    "job": "A job's token may not `{verb}`: it can only update its own job. The result goes back by itself.",
+    "bridge": "A bridge may not `{verb}`: it only posts and mirrors mail. Use a member's main session.",
+    "runner": "A runner may not `{verb}`: it only starts runs. Use the token that came with the run.",
+}
+
+
+def refuse(act: Act, verb: str, capability: Capability, message_ids: Sequence[str]) -> Forbidden:
+    """The caller's kind of session does not have the capability."""
+    kind, member = act.caller.kind or "", act.caller.member
+    if kind != "main":
+        detail = _INSTEAD.get(kind, "This session may not `{verb}`.").format(verb=verb)
+    elif capability in (Capability.ADMINISTER, Capability.METRICS):
+        detail = f"Only an admin may `{verb}`. Ask the owner."
+    else:
+        detail = f"`{verb}` is for a heartbeat, job, bridge or runner session. A main session sends mail instead."
+    messages = record(act, verb, message_ids, "not_permitted")
+    if kind == "heartbeat" and capability is Capability.WORK:
+        for message in messages:
+            if delivery := act.tx.get(DeliveryRow, message.seq, member):
+                detail = _leave_to_main(act, delivery, verb)
+    return Forbidden(detail, "not_permitted")
+
+
+def record(act: Act, verb: str, message_ids: Sequence[str], code: str) -> list[MessageRow]:
+    """One event per session, verb and message. Repeats only raise its count."""
+    messages = [message for message_id in message_ids[:100] if (message := get_message(act, message_id))]
+    targets: list[MessageRow | None] = [*messages] or [None]
+    for message in targets:
+        key = f"{act.caller.session} {verb} {message.id if message else ''}"
+        if earlier := act.tx.get(RefusalRow, key):
+            act.tx.update(earlier, count=earlier.count + 1)
+        else:
+            act.tx.insert(RefusalRow, key=key, seq=act.record("denied", message, operation=verb, code=code))
+    return messages
+
+
+def _leave_to_main(act: Act, delivery: DeliveryRow, verb: str) -> str:
+    refused = f"A heartbeat session is read-only: it cannot `{verb}` {delivery.message}, which stays {delivery.state}."
+    if delivery.state != "pending" or verb not in ("done", "fail"):
+        return f"{refused} Leave it to the main session of {delivery.recipient}."
+    if not delivery.nudged:
+        act.tx.update(delivery, nudged=True)
+        doorbell.ring_again(act, delivery.recipient, [delivery.message])
+    return f"{refused} The doorbell rings the main session of {delivery.recipient} for it; you need do nothing more."

@@ -1,0 +1,37 @@
+"""The app: every front on one hub."""
+
+import importlib.util
+from pathlib import Path
+
+from litestar import Litestar, get
+from litestar.datastructures import State
+
+from postbell import __version__
+from postbell.hub.hub import Hub
+from postbell.server.api import ROUTES
+from postbell.server.openapi import openapi_json, openapi_page
+from postbell.server.problems import problem_response
+from postbell.server.requests import AnyRequest, hub_of
+from postbell.wire.team import Health
+
+
+@get("/healthz")
+async def healthz(request: AnyRequest) -> Health:
+    hub = hub_of(request)
+    await hub.ready.wait()
+    hub.require_sweeping()
+    return Health("ok", __version__)
+
+
+def create_app(hub: Hub, home: Path) -> Litestar:
+    fronts = []
+    for module, name in (("postbell.server.mcp", "mcp_route"), ("postbell.server.console", "console_router")):
+        if importlib.util.find_spec(module) and (front := getattr(importlib.import_module(module), name, None)):
+            fronts.append(front)
+    return Litestar(
+        [healthz, openapi_json, openapi_page, *(route.handler() for route in ROUTES), *fronts],
+        state=State({"hub": hub, "home": home}),
+        exception_handlers={Exception: problem_response, 500: problem_response},
+        openapi_config=None,
+        logging_config=None,
+    )

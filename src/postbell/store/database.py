@@ -1,0 +1,78 @@
+"""What the rest of the store needs from SQLite or PostgreSQL."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+from sqlalchemy import Engine
+
+from postbell.wire.errors import Unavailable
+
+SEARCH = "search"
+"""The full-text index. It takes rows of (seq, words), replacing an earlier row with that seq."""
+
+
+class Cursor(Protocol):
+    @property
+    def description(self) -> Any: ...
+
+    def fetchall(self) -> list[Any]: ...
+
+
+class Connection(Protocol):
+    def begin(self, *, write: bool) -> None:
+        """Start a snapshot, or take the one write lock that all hubs on this store share."""
+
+    def commit(self, topics: Collection[str] = ()) -> None:
+        """Make the writes durable, and tell other hubs which topics changed."""
+
+    def rollback(self) -> None: ...
+
+    def close(self) -> None: ...
+
+    def run(self, sql: str, params: Mapping[str, Any]) -> Cursor:
+        """Run SQL that names its parameters as `:name`, and a list as `IN :name`."""
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None: ...
+
+    def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
+        """The highest seqs below `before` that have all the words. One ending in * is a prefix."""
+
+
+class Database(Protocol):
+    name: Literal["sqlite", "postgresql"]
+    error: type[Exception]
+    """The base of the driver's exceptions."""
+    shared: bool
+    """Whether other hubs may be serving it."""
+
+    def connect(self) -> Connection: ...
+
+    def engine(self) -> Engine:
+        """For Alembic. Each of its transactions holds the write lock."""
+
+    def outage(self, error: Exception) -> Unavailable | None:
+        """What to tell clients if this error means that the store is away or full."""
+
+    def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
+        """Report other hubs' commits until closed. None means that some may have been missed."""
+
+    def close(self) -> None: ...
+
+
+def disk_full() -> Unavailable:
+    return Unavailable(
+        "The hub's disk is full, so this write was not stored. Everything acknowledged earlier is safe. "
+        "Free some space, then try again.",
+        "disk_full",
+    )
+
+
+def open_database(url: str) -> Database:
+    """`url` is postgresql://…, sqlite:///PATH, or a plain path."""
+    if url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        from postbell.store.postgres import Postgres
+
+        return Postgres(url.replace("+psycopg", "", 1))
+    from postbell.store.sqlite import SQLite
+
+    return SQLite.from_url(url)

@@ -1,0 +1,164 @@
+"""The shared store. One advisory lock lets one hub write at a time, so the rules hold exactly as on SQLite."""
+
+import functools
+import os
+import re
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from sqlalchemy import Engine, NullPool, create_engine, event
+
+from postbell.store.database import SEARCH, disk_full
+from postbell.wire.errors import Invalid, Unavailable
+
+_WRITE_LOCK = "SELECT pg_advisory_xact_lock(8102661202736475244)"
+# A frozen or unplugged hub must not keep the lock from the others.
+_BEGIN_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '4s'; "
+    f"SET LOCAL lock_timeout = '20s'; {_WRITE_LOCK}"
+)
+_CONNECTION_DEFAULTS = {
+    "application_name": "postbell",
+    "client_encoding": "utf8",
+    "connect_timeout": "3",
+    "keepalives_idle": "10",
+    "keepalives_interval": "2",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "15000",
+}
+_MAX_PAYLOAD = 7500
+
+
+class Postgres:
+    name: Literal["sqlite", "postgresql"] = "postgresql"
+    error: type[Exception] = psycopg.Error
+    shared = True
+
+    def __init__(self, url: str) -> None:
+        try:
+            self._options: dict[str, Any] = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)}
+        except psycopg.Error:
+            raise Invalid(
+                "The database URL cannot be read. Write it like postgresql://USER:PASSWORD@HOST:5432/NAME.",
+                "bad_config",
+            ) from None
+        self._sender = os.urandom(6).hex()
+        self._closed = threading.Event()
+
+    def open(self, *, autocommit: bool = True) -> psycopg.Connection[Any]:
+        return psycopg.connect(autocommit=autocommit, **self._options)
+
+    def connect(self) -> "PostgresConnection":
+        raw = self.open()
+        # Acknowledged means on disk, whatever the server's default; and our statements are too small for JIT.
+        raw.execute(
+            "SELECT set_config('jit', 'off', false), set_config('synchronous_commit', "
+            "replace(current_setting('synchronous_commit'), 'off', 'on'), false)"
+        )
+        return PostgresConnection(raw, self._sender)
+
+    def engine(self) -> Engine:
+        engine = create_engine("postgresql+psycopg://", creator=lambda: self.open(autocommit=False), poolclass=NullPool)
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(_WRITE_LOCK))
+        return engine
+
+    def outage(self, error: Exception) -> Unavailable | None:
+        if isinstance(error, psycopg.errors.DiskFull):
+            return disk_full()
+        away = (
+            psycopg.OperationalError,
+            psycopg.InterfaceError,
+            psycopg.errors.IdleInTransactionSessionTimeout,
+            psycopg.errors.ReadOnlySqlTransaction,
+        )
+        if isinstance(error, away):
+            cause = str(error).strip().partition("\n")[0]
+            return Unavailable(
+                f"The hub cannot reach PostgreSQL ({cause}). Check the server and the database URL, then try again.",
+                "store_unavailable",
+            )
+        return None
+
+    def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
+        threading.Thread(target=self._listen, args=(on_topics,), name="postbell-listener", daemon=True).start()
+
+    def _listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
+        while not self._closed.is_set():
+            try:
+                with self.open() as raw:
+                    raw.execute("LISTEN postbell")
+                    on_topics(None)
+                    while not self._closed.is_set():
+                        for notice in raw.notifies(timeout=0.5):
+                            sender, *topics = notice.payload.split("\n")
+                            if sender != self._sender:
+                                on_topics(topics)
+            except psycopg.Error:
+                self._closed.wait(0.5)
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+class PostgresConnection:
+    def __init__(self, raw: psycopg.Connection[Any], sender: str) -> None:
+        self._raw = raw
+        self._cursor = raw.cursor()
+        self._sender = sender
+
+    def begin(self, *, write: bool) -> None:
+        self._cursor.execute(
+            _BEGIN_WRITE if write else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", prepare=False
+        )
+
+    def commit(self, topics: Collection[str] = ()) -> None:
+        payloads = [self._sender] if topics else []
+        for topic in topics:
+            if len(payloads[-1]) > _MAX_PAYLOAD:
+                payloads.append(self._sender)
+            payloads[-1] += f"\n{topic}"
+        notices = "".join(f"NOTIFY postbell, {psycopg.sql.quote(payload, self._raw)}; " for payload in payloads)
+        self._cursor.execute(f"{notices}COMMIT", prepare=False)
+
+    def rollback(self) -> None:
+        self._raw.rollback()
+
+    def close(self) -> None:
+        self._raw.close()
+
+    def run(self, sql: str, params: Mapping[str, Any]) -> psycopg.Cursor[Any]:
+        return self._cursor.execute(_translate(sql), params)
+
+    def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        if table == SEARCH:
+            self._cursor.execute(
+                "INSERT INTO search SELECT key::bigint, array_to_tsvector(string_to_array(value, ' ')) "
+                "FROM json_each_text(%s::json) ON CONFLICT (seq) DO UPDATE SET words = excluded.words",
+                [msgspec.json.encode({row[0]: row[1] for row in rows}).decode()],
+            )
+        elif any(isinstance(value, bytes) for value in rows[0]):
+            marks = ", ".join(["%s"] * len(columns))
+            self._cursor.executemany(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", rows)
+        else:
+            # One JSON parameter is several times cheaper to send than a parameter per value.
+            self._cursor.execute(
+                f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s::json)",
+                [msgspec.json.encode([dict(zip(columns, row, strict=True)) for row in rows]).decode()],
+            )
+
+    def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
+        query = " & ".join(f"'{word[:-1]}':*" if word.endswith("*") else f"'{word}'" for word in words)
+        sql = "SELECT seq FROM search WHERE words @@ %s::tsquery AND seq < %s ORDER BY seq DESC LIMIT %s"
+        # Never prepared: a common word and a rare one need different plans.
+        return [seq for (seq,) in self._cursor.execute(sql, (query, before, limit), prepare=False)]
+
+
+@functools.lru_cache(maxsize=2048)
+def _translate(sql: str) -> str:
+    sql = re.sub(r"\bNOT IN :(\w+)", r"<> ALL(:\1)", sql.replace("%", "%%"))
+    sql = re.sub(r"\bIN :(\w+)", r"= ANY(:\1)", sql)
+    return re.sub(r"(?<![:\w']):([a-z_]\w*)", r"%(\1)s", sql)

@@ -1,0 +1,71 @@
+"""Bringing a store's schema up to this program's, with Alembic."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
+
+from postbell import __version__
+from postbell.store.database import Database
+from postbell.wire.errors import Conflict, Invalid
+
+
+def _config() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    return config
+
+
+def revisions() -> list[str]:
+    """Every schema that this program knows, oldest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()][::-1]
+
+
+@contextmanager
+def _locked(database: Database) -> Iterator[Connection]:
+    try:
+        with database.engine().begin() as connection:
+            yield connection
+    except DBAPIError as error:
+        cause = error.orig if isinstance(error.orig, Exception) else error
+        raise database.outage(cause) or Invalid(
+            f"The database cannot be set up: {str(cause).strip()}. "
+            "Give Postbell a database of its own, in which it may create tables.",
+            "bad_config",
+        ) from None
+
+
+def revision_of(database: Database) -> str | None:
+    """The store's schema, or None if it is empty. A schema newer than this program's is refused."""
+    with _locked(database) as connection:
+        revision = MigrationContext.configure(connection).get_current_revision()
+    require_known(revision)
+    return revision
+
+
+def require_known(revision: str | None) -> None:
+    if revision is not None and revision not in revisions():
+        raise Conflict(
+            f"This store has schema {revision}, from a Postbell newer than this one ({__version__}). "
+            "Upgrade Postbell; the store was not changed.",
+            "store_too_new",
+        )
+
+
+def upgrade(database: Database, *, to: str = "head", before_change: Callable[[str], None] | None = None) -> None:
+    """Migrate in one transaction. `before_change` gets the old revision of a store that already has one."""
+    revision = revision_of(database)
+    if revision == (revisions()[-1] if to == "head" else to):
+        return
+    if revision is not None and before_change is not None:
+        before_change(revision)
+    with _locked(database) as connection:
+        config = _config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, to)

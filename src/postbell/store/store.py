@@ -1,0 +1,78 @@
+"""The open store: durable writes through the writer, and reads from snapshots."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from postbell.store.database import Connection, Database
+from postbell.store.transaction import Transaction
+from postbell.store.writer import Writer
+
+T = TypeVar("T")
+
+
+class Store:
+    """`on_topics` is called on the event loop after each commit here or on another hub."""
+
+    def __init__(self, database: Database, on_topics: Callable[[Collection[str] | None], None]) -> None:
+        self.database = database
+        self._loop = asyncio.get_running_loop()
+        self._on_topics = on_topics
+        self._writer = Writer(database, on_topics)
+        self._readers = ThreadPoolExecutor(4, thread_name_prefix="postbell-reader")
+        self._idle: list[Connection] = []
+        database.listen(self._heard)
+
+    def write(self, work: Callable[[Transaction], T]) -> Awaitable[T]:
+        return self._writer.submit(work)
+
+    async def read(self, work: Callable[[Transaction], T], *, quick: bool = False) -> T:
+        """`quick` promises a few indexed rows, which SQLite finds faster than a thread can be woken."""
+        if quick and not self.database.shared:
+            return self._read(work)
+        return await self._loop.run_in_executor(self._readers, self._read, work)
+
+    async def close(self) -> None:
+        await self._writer.close()
+        await asyncio.to_thread(self._readers.shutdown, cancel_futures=True)
+        while self._idle:
+            self._idle.pop().close()
+        self.database.close()
+
+    def _heard(self, topics: Collection[str] | None) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._on_topics, topics)
+
+    def _read(self, work: Callable[[Transaction], T]) -> T:
+        try:
+            connection = self._begin()
+            try:
+                return work(Transaction(connection))
+            finally:
+                self._end(connection)
+        except self.database.error as error:
+            raise self.database.outage(error) or error from None
+
+    def _begin(self) -> Connection:
+        while True:
+            try:
+                connection, fresh = self._idle.pop(), False
+            except IndexError:
+                connection, fresh = self.database.connect(), True
+            try:
+                connection.begin(write=False)
+                return connection
+            except self.database.error:
+                connection.close()
+                if fresh:
+                    raise
+
+    def _end(self, connection: Connection) -> None:
+        try:
+            connection.commit()
+        except self.database.error:
+            connection.close()
+        else:
+            self._idle.append(connection)

@@ -1,0 +1,50 @@
+from sqlmodel import Field, SQLModel
+
+from postbell.store.tables.columns import index
+
+
+class MemberRow(SQLModel, table=True):
+    __tablename__ = "members"
+
+    name: str = Field(primary_key=True)
+    kind: str
+    admin: bool = False
+    created_at: float
+    steward: str | None = None
+    """For a bridge: the person who gets what would go back to it."""
+    depth: int = 0
+    """How far from a person the mail that it last handled was."""
+    depth_at: float = 0
+
+
+class SessionRow(SQLModel, table=True):
+    __tablename__ = "sessions"
+    __table_args__ = (
+        index("sessions_token", "token_hash", unique=True),
+        index("sessions_newest", "created_at", "id"),
+        index("sessions_member", "member", "created_at"),
+        index("sessions_live", "expires_at", where="ended_at IS NULL"),
+    )
+
+    id: str = Field(primary_key=True)
+    token_hash: str
+    member: str
+    kind: str
+    opened_by: str
+    run: str | None = None
+    scope: str | None = None
+    created_at: float
+    expires_at: float | None = None
+    ended_at: float | None = None
+
+
+class ReplayRow(SQLModel, table=True):
+    """The answer given to an idempotency key. `key` is a digest of the member and its key."""
+
+    __tablename__ = "replays"
+    __table_args__ = (index("replays_age", "created_at"),)
+
+    key: str = Field(primary_key=True)
+    request: str
+    answer: str
+    created_at: float

@@ -1,0 +1,130 @@
+"""One thread does all writing. Requests that arrive together share a transaction, and so one sync to disk."""
+
+import asyncio
+import contextlib
+import queue
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from postbell.store.database import Connection, Database
+from postbell.store.transaction import Transaction
+from postbell.wire.errors import Unavailable
+
+T = TypeVar("T")
+
+_MAX_GROUP = 128
+
+
+@dataclass(slots=True)
+class _Request:
+    work: Callable[[Transaction], Any]
+    future: asyncio.Future[Any]
+    result: Any = None
+    error: Exception | None = None
+
+
+class Writer:
+    def __init__(self, database: Database, on_topics: Callable[[Collection[str]], None]) -> None:
+        self._database = database
+        self._on_topics = on_topics
+        self._loop = asyncio.get_running_loop()
+        self._queue: queue.SimpleQueue[list[_Request] | None] = queue.SimpleQueue()
+        self._arrived: list[_Request] = []
+        self._connection: Connection | None = None
+        self._closed = False
+        self._thread = threading.Thread(target=self._serve, name="postbell-writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Resolves once the work is on disk. The work may be run again, so it must only touch its transaction."""
+        if self._closed:
+            raise Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
+        future: asyncio.Future[T] = self._loop.create_future()
+        if not self._arrived:
+            self._loop.call_soon(self._hand_over)
+        self._arrived.append(_Request(work, future))
+        return future
+
+    async def close(self) -> None:
+        self._closed = True
+        self._hand_over()
+        self._queue.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    def _hand_over(self) -> None:
+        # Waking the thread once per turn of the event loop makes groups larger and GIL hand-offs fewer.
+        if self._arrived:
+            self._queue.put(self._arrived)
+            self._arrived = []
+
+    def _serve(self) -> None:
+        while (group := self._queue.get()) is not None:
+            while len(group) < _MAX_GROUP and not self._queue.empty():
+                if (more := self._queue.get()) is None:
+                    self._queue.put(None)
+                    break
+                group += more
+            self._settle(group, tries=2)
+        self._disconnect()
+
+    def _settle(self, group: list[_Request], tries: int) -> None:
+        try:
+            topics = self._commit(group)
+        except Exception as error:
+            self._disconnect()
+            outage = self._database.outage(error)
+            if outage is None and (len(group) > 1 or tries > 1):
+                # One request broke the group, perhaps by drawing an id that is taken. Give each its own try.
+                for request in group:
+                    self._settle([request], tries if len(group) > 1 else tries - 1)
+                return
+            topics = set()
+            for request in group:
+                request.error = outage or error
+        self._loop.call_soon_threadsafe(self._answer, group, topics)
+
+    def _commit(self, group: list[_Request]) -> set[str]:
+        connection = self._begin()
+        transaction = Transaction(connection)
+        for request in group:
+            try:
+                request.result, request.error = request.work(transaction), None
+            except self._database.error:
+                raise
+            except Exception as error:
+                request.error = error
+                transaction.undo()
+            else:
+                transaction.keep()
+        transaction.flush()
+        connection.commit(transaction.topics)
+        return transaction.topics
+
+    def _begin(self) -> Connection:
+        if self._connection is not None:
+            try:
+                self._connection.begin(write=True)
+                return self._connection
+            except self._database.error:
+                self._disconnect()  # It may have gone stale while the server restarted.
+        self._connection = self._database.connect()
+        self._connection.begin(write=True)
+        return self._connection
+
+    def _disconnect(self) -> None:
+        if self._connection is not None:
+            with contextlib.suppress(self._database.error):
+                self._connection.close()
+            self._connection = None
+
+    def _answer(self, group: list[_Request], topics: set[str]) -> None:
+        self._on_topics(topics)
+        for request in group:
+            if request.future.cancelled():
+                continue
+            if request.error is None:
+                request.future.set_result(request.result)
+            else:
+                request.future.set_exception(request.error)

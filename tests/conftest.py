@@ -1,0 +1,70 @@
+import os
+
+import pytest
+
+from tests.harness import HubProcess, ThreadHub
+from tests.postgres import PostgresServer, find_programs
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """With NO_SKIPS set, as in CI, a test that cannot run fails."""
+    report = yield
+    if report.skipped and os.environ.get("NO_SKIPS") and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"Skipped, and NO_SKIPS is set: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _own_home(monkeypatch, tmp_path):
+    """No test can reach the hub or the token of whoever runs the suite."""
+    for name in [name for name in os.environ if name.startswith("POSTBELL_") and "_TEST_" not in name]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("POSTBELL_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if find_programs() is None:
+        pytest.skip("PostgreSQL's server is not installed (initdb was not found)")
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def database():
+    """The store's URL; None is SQLite in the home. tests/hub runs on both."""
+
+
+@pytest.fixture
+def make_hub(tmp_path, database):
+    """make_hub(agents=None, now=None, **settings) starts a ThreadHub in POSTBELL_HOME."""
+    hubs = []
+
+    def make(home=tmp_path / "home", **options):
+        hubs.append(ThreadHub(home, **{"database": database, **options}))
+        return hubs[-1].start()
+
+    yield make
+    for hub in hubs:
+        hub.stop()
+
+
+@pytest.fixture
+def hub(make_hub):
+    return make_hub()
+
+
+@pytest.fixture
+def start_hub(tmp_path, database):
+    """start_hub(*flags, **settings) starts `postbell up` as a process in POSTBELL_HOME."""
+    hubs = []
+
+    def start(*args, home=tmp_path / "home", **settings):
+        hubs.append(HubProcess(home, *args, **{"database": database, **settings}))
+        return hubs[-1].start()
+
+    yield start
+    for hub in hubs:
+        hub.stop()
