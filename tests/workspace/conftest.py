@@ -1,20 +1,22 @@
 import json
-import os
 from types import SimpleNamespace
 
 import pytest
 
 from postbell.cli import COMMANDS
 from postbell.cli.root import Root
+from postbell.files import default_home
 
 
 @pytest.fixture(autouse=True)
-def own_home(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("POSTBELL_") and "TEST" not in name]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("POSTBELL_HOME", str(tmp_path / "own-home"))
+def own_home(_own_home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return tmp_path / "own-home"
+    return default_home()
+
+
+@pytest.fixture
+def owner(hub):
+    return hub.owner
 
 
 @pytest.fixture
