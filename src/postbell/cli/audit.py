@@ -71,11 +71,11 @@ def event_table(events: Sequence[Event]) -> None:
 
 def _gist(event: Event) -> str:
     detail = event.detail
-    said = next((detail[key] for key in ("summary", "reason", "note") if detail.get(key)), None)
+    said = next((detail[key] for key in ("summary", "reason", "note", "text") if detail.get(key)), None)
     plain = ", ".join(f"{key} {value}" for key, value in detail.items() if isinstance(value, str | int) and value)
     parts = [
         f"{event.count} times:" if event.count > 1 else None,
-        f"tried {detail['operation']}:" if event.action == "denied" and "operation" in detail else None,
+        f"tried {detail['operation']}:" if "operation" in detail else None,
         f"to {event.recipient}:" if event.recipient not in (None, event.member) else None,
         event.subject,
         f"→ {said}" if said and event.subject else said,

@@ -1,0 +1,78 @@
+import io
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from postbell.cli import COMMANDS
+from postbell.cli.root import Root
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True)
+def _empty_folder(tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs a command line in this process, and checks its exit code."""
+
+    def run(*words, token=None, code=0):
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
+            if token:
+                patch.setenv("POSTBELL_TOKEN", token)
+            capsys.readouterr()
+            patch.setattr(sys, "argv", ["postbell", *map(str, words)])
+            with pytest.raises(SystemExit) as ending:
+                sys.exit(Root(COMMANDS).run())
+            ran = Ran(ending.value.code, *capsys.readouterr())
+        assert ran.code == code, ran
+        return ran
+
+    return run
+
+
+@pytest.fixture
+def spawn():
+    """Starts the real command, for what depends on its own stdin, stdout or signals."""
+    processes = []
+
+    def start(*words, **streams):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+        processes.append(subprocess.Popen([sys.executable, "-m", "postbell", *words], text=True, **streams))
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.terminate()
+
+
+@pytest.fixture
+def owner(hub, monkeypatch):
+    """The owner's client for a hub that has li and harvey. Commands go to that hub, as the owner."""
+    monkeypatch.setenv("POSTBELL_URL", hub.url)
+    monkeypatch.setenv("POSTBELL_TOKEN", hub.owner_token)
+    for name in ("li", "harvey"):
+        hub.owner.members.add(name)
+    return hub.owner
+
+
+@pytest.fixture
+def li(owner):
+    """The token of a main session of li."""
+    return owner.sessions.open("li").token
