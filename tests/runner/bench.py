@@ -1,13 +1,13 @@
 """Agents, orders and processes for tests that need no hub."""
 
 import json
-import time
 
 from postbell.runner.process import identify
 from postbell.wire.mail import Ring
 from postbell.wire.resume import Resume, Totals
 from postbell.wire.runs import Order
 from postbell.workspace.config import load_agent
+from tests.harness import eventually
 
 TOKEN = "pb_" + "t0k3n" * 8 + "end"
 
@@ -33,14 +33,6 @@ def order(kind="main", max_run_secs=60, run="r1"):
     return Order(run, "li", kind, TOKEN, "mail", Ring(["k7f2q"], 1), resume, max_run_secs, 30)
 
 
-def until(check, timeout=40):
-    deadline = time.monotonic() + timeout
-    while not (found := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
-
-
 def lines(path):
     """The whole lines that a process has written so far."""
     return path.read_text().split("\n")[:-1] if path.exists() else []
@@ -48,5 +40,5 @@ def lines(path):
 
 def process_in(path, line=0):
     """The process whose PID a script writes to `path`."""
-    until(lambda: len(lines(path)) > line)
+    eventually(lambda: len(lines(path)) > line)
     return identify(int(lines(path)[line]))

@@ -6,12 +6,26 @@ import pytest
 from postbell.runner.process import identify, stop_tree
 from postbell.runner.turn import run_turn
 from tests.runner.bench import agent, order
+from tests.runner.team import Team
 
 
 @pytest.fixture
 def agents(tmp_path):
     (tmp_path / "team").mkdir()
     return tmp_path / "team"
+
+
+@pytest.fixture
+def make_team(agents):
+    teams = []
+
+    def make(hub):
+        teams.append(Team(agents, hub))
+        return teams[-1]
+
+    yield make
+    for team in teams:
+        team.close()
 
 
 @pytest.fixture

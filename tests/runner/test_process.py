@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from postbell.runner.lease import Lease
 from postbell.runner.output import Output, Stream
 from postbell.runner.process import Capture, Identity, identify, stop_group, stop_tree
-from tests.runner.bench import TOKEN, process_in, until
+from tests.harness import eventually
+from tests.runner.bench import TOKEN, process_in
 
 
 def test_a_process_that_ignores_term_is_killed_with_its_group(spawn, tmp_path):
@@ -38,7 +39,7 @@ def test_a_zombie_is_not_alive(spawn):
     process = spawn("sleep", "600")
     identity = identify(process.pid)
     process.kill()
-    until(lambda: not identity.alive())
+    eventually(lambda: not identity.alive())
 
 
 def test_a_capture_keeps_the_head_and_the_tail():

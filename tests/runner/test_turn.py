@@ -13,7 +13,8 @@ from postbell.runner.turn import Supervision
 from postbell.wire.runs import MAX_OUTPUT_CHARS
 from postbell.workspace.config import load_agent
 from postbell.workspace.prompts import startup_prompt
-from tests.runner.bench import TOKEN, agent, order, process_in, shell, until
+from tests.harness import eventually
+from tests.runner.bench import TOKEN, agent, order, process_in, shell
 
 
 def test_a_run_starts_in_a_ready_workspace_with_its_prompt(turn, agents):
@@ -58,7 +59,7 @@ def test_a_flood_of_output_keeps_its_head_and_tail(turn):
 
 
 def test_a_run_past_its_limit_is_stopped_and_may_say_goodbye(turn, agents):
-    ending = turn(shell("trap 'head -c 300000 /dev/zero; echo bye; exit' TERM; sleep 600 & wait"), max_run_secs=1.5)
+    ending = turn(shell("trap 'head -c 300000 /dev/zero; echo bye; exit' TERM; sleep 600 & wait"), max_run_secs=3)
     assert ending.outcome == "timed_out"
     assert "max_run_secs" in ending.note
     assert ending.output.endswith("bye\n")
@@ -117,7 +118,7 @@ os.kill(os.getpid(), 9)
 """
     with (tmp_path / "pid").open("w") as file:
         spawn(sys.executable, "-c", script, cwd=tmp_path, stdout=file).wait()
-    until(lambda: process_in(tmp_path / "pid") is None)
+    eventually(lambda: process_in(tmp_path / "pid") is None)
     assert not (tmp_path / "ran").exists()
 
 

@@ -95,6 +95,8 @@ class Runner:
                 self._complaints.pop(step.__name__, None)
             except Exception as error:
                 rest, retry = retry, min(retry * 2, _LAST_RETRY_SECS)
+                if isinstance(error, Unauthorized | Forbidden):
+                    self.refusal = error
                 self._complain(step.__name__, error)
             self._stopping.wait(rest)
         self._line.close()
@@ -103,16 +105,14 @@ class Runner:
     def _complain(self, subject: str, error: Exception) -> None:
         if str(error) not in self._complaints.copy().values() and not self._stopping.is_set():
             expected = isinstance(error, PostbellError | OSError)
-            log.warning("%s The runner keeps trying.", error, exc_info=None if expected else error)
+            log.warning("%s", error, exc_info=None if expected else error)
         self._complaints[subject] = str(error)
 
     def _take(self) -> float:
         try:
             orders = self._line.hub.take(Take(PROTOCOL, self.name, self._runs.ids())).runs
-        except PostbellError as error:
+        except PostbellError:
             self._registered = None  # The hub that comes back may have been restored from a backup.
-            if isinstance(error, Unauthorized | Forbidden):
-                self.refusal = error
             raise
         for order in orders:
             self._runs.start(order)
