@@ -22,6 +22,7 @@ from postbell.server.app import create_app
 from postbell.store import schema
 from postbell.store.database import Database
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unavailable
+from postbell.workspace import current
 
 log = logging.getLogger("postbell")
 
@@ -114,7 +115,7 @@ async def _joined(home: Home, database: Database, clock: Clock) -> AsyncIterator
 @contextlib.asynccontextmanager
 async def _listening(hub: Hub, home: Home, listener: socket.socket) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        create_app(hub, home.path),
+        create_app(hub, home.path, current.render),
         lifespan="off",
         ws="none",
         log_config=None,

@@ -1,5 +1,7 @@
 """What a sender or an admin does with mail that is out: cancel, reassign, reopen."""
 
+from typing import Any
+
 from postbell.hub import chain, dependencies, transitions, views, words
 from postbell.hub.capabilities import Capability
 from postbell.hub.members import find_member
@@ -58,7 +60,7 @@ def reassign(act: Act, message_id: str, request: Reassign) -> Delivery:
     transitions.move(
         act, old, "reassign", "cancelled", {"to": name, "reason": request.reason}, reason=reason, reassigned_to=name
     )
-    carried = {"due": _due(act, old), "progress": old.progress, "reason": reason, "depth": old.depth}
+    carried: dict[str, Any] = {"due": _due(act, old), "progress": old.progress, "reason": reason, "depth": old.depth}
     if earlier:
         new = transitions.revive(act, earlier, "deliver", waiting_on, {"previous": old.recipient}, **carried)
     else:

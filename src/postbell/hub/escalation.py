@@ -32,6 +32,7 @@ def _escalate(act: Act, delivery: DeliveryRow) -> None:
         act.tx.update(delivery, escalation=_SENDER_TOLD, escalate_at=patience(act, delivery, act.now), warning=note.id)
         act.record("escalate", delivery, to=sender.name, kind=kind)
         return
+    person: str | None
     if recipient.kind == "human":
         person, remedy = (
             recipient.name,

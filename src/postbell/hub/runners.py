@@ -19,6 +19,7 @@ from postbell.wire.runs import (
     AgentSpec,
     Changes,
     EndRun,
+    Order,
     Orders,
     Register,
     Registered,
@@ -59,7 +60,7 @@ def take(act: Act, request: Take, first_look: bool) -> Orders:
     if first_look:
         _arrive(act, request, request.running, request.timeout_seconds)
     mine = {"runner": request.runner, "now": act.now}
-    orders = []
+    orders: list[Order] = []
     for agent in act.tx.select(AgentRow, f"WHERE runner = :runner AND startable AND {doorbell.IS_DUE}", **mine):
         if len(orders) < _MAX_ORDERS and act.caller.serves(agent.name) and (spec := breakers.spec_of(agent)):
             run = doorbell.queue(act, agent.name, "main", "mail")

@@ -32,7 +32,7 @@ def shape_of(model: Any) -> Shape:
     table = model.__table__
     columns = tuple(column.name for column in table.columns)
     keys = tuple(column.name for column in table.primary_key)
-    row: Any = namedtuple(model.__name__, columns)  # type: ignore[misc]
+    row = _tuple_type(model.__name__, columns)
     row.shape = Shape(
         table=table.name,
         columns=columns,
@@ -57,8 +57,8 @@ def changed(row: M, /, **changes: Any) -> M:
 
 
 @functools.cache
-def _record(names: tuple[str, ...]) -> Any:
-    return namedtuple("Record", names, rename=True)
+def _tuple_type(name: str, columns: tuple[str, ...]) -> Any:
+    return namedtuple(name, columns, rename=True)
 
 
 _SEARCH_SHAPE = Shape(SEARCH, ("seq", "words"), (), {}, None, "", "")
@@ -111,7 +111,8 @@ class Transaction:
     def rows(self, sql: str, /, **params: Any) -> list[Any]:
         """Any query's rows, as named tuples."""
         cursor = self._query(sql, params)
-        return list(map(_record(tuple(column[0] for column in cursor.description))._make, cursor.fetchall()))
+        record = _tuple_type("Record", tuple(column[0] for column in cursor.description))
+        return list(map(record._make, cursor.fetchall()))
 
     def column(self, sql: str, /, **params: Any) -> list[Any]:
         return [row[0] for row in self._query(sql, params).fetchall()]

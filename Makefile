@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint test-runtimes torture bench wheel pins
+
+run: .venv/.installed  ## Start the hub. Pass flags with ARGS="--demo --port 9000".
+	@exec $(BIN)/postbell up $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+torture: .venv/.installed-dev
+	$(BIN)/python -m tests.torture $(ARGS)
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+wheel: .venv/.installed-dev
+	$(BIN)/python -m build --wheel --no-isolation
+
+pins:  ## Resolve pyproject.toml afresh into constraints.txt.
+	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet '.[dev]' \
+		&& $$scratch/bin/pip freeze --exclude postbell > constraints.txt && rm -r $$scratch
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Postbell needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Postbell into .venv"
+	@$(PIP) --editable .
+	@$(BIN)/python -m compileall -q src
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Postbell and its development tools into .venv"
+	@$(PIP) --editable '.[dev]'
+	@$(BIN)/python -m compileall -q src
+	@touch $@ .venv/.installed
