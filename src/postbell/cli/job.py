@@ -215,7 +215,7 @@ def _start(plan: Plan, force: bool, foreground: bool) -> None:
         raise
     ended = _inspector().check(files.id)
     output.emit(ended, lambda: output.hint(f"Job {ended.id} {ended.status} after {span(ended.duration_secs)}."))
-    raise SystemExit(0 if ended.status == "completed" else ended.exit_code or 1)
+    click.get_current_context().exit(0 if ended.status == "completed" else ended.exit_code or 1)
 
 
 def _print_output(chunks: Iterable[bytes]) -> None:

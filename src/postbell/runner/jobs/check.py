@@ -20,7 +20,7 @@ from postbell.runner.jobs.scan import scan, settle
 from postbell.runner.jobs.supervisor import CANCEL_SIGNAL
 from postbell.runner.process import tree_members
 from postbell.wire.base import MAX_PAGE, Page, parse
-from postbell.wire.errors import Conflict, Unavailable
+from postbell.wire.errors import Unavailable
 from postbell.wire.jobs import Job, JobQuery
 
 _POLL_SECS = 0.02
@@ -86,7 +86,7 @@ class Inspector:
         supervisor = manifest.supervisor if manifest and manifest.status == "running" else None
         try:
             self._client.jobs.cancel(id)
-        except (Unavailable, Conflict):  # A conflict: the hub's lease has given up on a job that still runs here.
+        except Unavailable:
             if supervisor is None:
                 raise
         if manifest and supervisor and supervisor.alive():
@@ -133,9 +133,8 @@ def _combine(job: JobFolder, manifest: Manifest | None, record: Job | None) -> C
     check = Check(**fields)
     if check.status == "running":
         check.output_age_secs = round(max(0.0, (now - (check.output_at or check.started_at)).total_seconds()), 3)
-    check.undelivered = bool(
-        manifest and manifest.status != "running" and not manifest.reported_at and not (record and record.result)
-    )
+    if manifest and manifest.status != "running" and not manifest.reported_at:
+        check.undelivered = record is None or record.status != manifest.status
     return check
 
 

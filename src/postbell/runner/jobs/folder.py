@@ -25,7 +25,7 @@ from postbell.wire.errors import Conflict, NotFound
 ACTIVE, COMPLETED, FAILED, FILES, TOKENS = "active", "completed", "failed", "files", "tokens"
 SHELVES = (ACTIVE, COMPLETED, FAILED)
 
-_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+_ID = re.compile("[a-z0-9_-]{1,64}")
 
 
 class Damaged(Conflict):
@@ -47,6 +47,7 @@ class JobFolder:
     """The files of one job, whether or not they exist."""
 
     def __init__(self, jobs_dir: Path, id: str) -> None:
+        id = id.strip().lower()
         if not _ID.fullmatch(id):
             raise NotFound(f"{id[:80]!r} is not a job's id. Copy one from `postbell job list`.")
         self.jobs_dir = jobs_dir
