@@ -1,11 +1,10 @@
 import sys
 
-from postbell.runner.service import Runner
 from tests.harness import eventually
 
 
 def test_with_a_hub_up_a_new_agent_can_be_sent_mail_at_once(owner, run):
-    assert run("agent", "add", "Li", "--runtime", "opencode", "--json").json["registered"] is True
+    assert run("agent", "add", "Li", "--json").json["registered"] is True
     task = owner.send("li", "Say hello").id
     assert f'{task} task from owner: "Say hello"' in run("prompt", "li").out
 
@@ -22,7 +21,8 @@ def test_an_agent_is_paused_listed_and_unpaused(owner, run):
     assert run("agent", "unpause", "li", "--json").json["breaker"] is None
 
 
-def test_a_run_reads_exactly_what_prompt_showed_and_current_md_follows_its_work(owner, run, own_home, folder):
+def test_a_run_reads_exactly_what_prompt_showed_and_current_md_follows_its_work(make_hub, run, own_home, folder):
+    owner = make_hub(agents=own_home / "agents").owner
     (folder / "work.py").write_text(
         "import pathlib, sys\n"
         "from postbell.client import Client\n"
@@ -31,12 +31,14 @@ def test_a_run_reads_exactly_what_prompt_showed_and_current_md_follows_its_work(
         "client.block(client.inbox().items[0].id, 'Waiting for the figures')\n"
     )
     run("agent", "add", "li", "--model", "kimi-k2", "--workspace", folder, "--command", f"'{sys.executable}' work.py")
+    run("agent", "pause", "li")
     owner.send("li", "Write the report")
     shown = run("prompt", "li").out
-    runner = Runner(own_home / "agents", own_home, owner.url, owner.sessions.open("owner", "runner").token)
-    runner.start()
-    try:
-        eventually(lambda: "Waiting for the figures" in (folder / "CURRENT.md").read_text())
-    finally:
-        runner.stop()
+    run("agent", "unpause", "li")
+    eventually(lambda: "Waiting for the figures" in (folder / "CURRENT.md").read_text())
     assert (folder / "sent.txt").read_text() == shown
+
+
+def test_an_agent_in_a_folder_that_no_runner_watches_is_pointed_out(owner, run, folder, monkeypatch):
+    monkeypatch.setattr("postbell.cli.agent._RUNNER_WAIT_SECS", 0.2)
+    assert "No runner has taken li up" in run("agent", "add", "li", "--runtime", "codex", "--agents", folder).err

@@ -85,7 +85,7 @@ def test_connecting_again_replaces_a_revoked_session_or_another_agents(owner, ru
 
 
 def test_a_workspace_is_connected_as_its_own_agent_only(owner, run, folder):
-    run("agent", "add", "li", "--runtime", "claude", "--workspace", folder)
+    run("agent", "add", "li", "--workspace", folder)
     assert "workspace of li" in run("connect", "claude", "--dir", folder, "--agent", "bob", status=5).err
     assert run("connect", "claude", "--dir", folder, "--json").json["agent"] == "li"
 

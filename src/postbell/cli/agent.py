@@ -1,6 +1,8 @@
 """`postbell agent`: add, list, pause and unpause agents."""
 
 import shlex
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -15,6 +17,8 @@ from postbell.wire.errors import Conflict, Invalid, PostbellError, Unreachable
 from postbell.workspace.agents import STARTER_COMMAND, NewAgent
 from postbell.workspace.config import RUNTIMES
 from postbell.workspace.lint import lint
+
+_RUNNER_WAIT_SECS = 3
 
 agents_folder = click.option(
     "--agents",
@@ -58,6 +62,8 @@ def add(
     new = NewAgent.plan(agents or default_home() / "agents", name, model and model.strip(), main, workspace)
     absent = _register(new.name)
     changed = new.write()
+    if absent is None and new.runtime != "listen" and not _taken_up(new.name):
+        warn(f"No runner has taken {new.name} up yet. Is {new.folder.parent} the --agents folder of `up` or a runner?")
     findings = lint(new.workspace, new.runtime) if workspace else []
     answer = {"name": new.name, "model": new.model, "runtime": new.runtime, "registered": absent is None}
     places = {"folder": str(new.folder), "workspace": str(new.workspace), "changed": list(map(str, changed))}
@@ -97,6 +103,17 @@ def _register(name: str) -> str | None:
             return "No hub is running. `postbell up` will register it."
         return f"Its runner will register it; this command could not. {error.detail}"
     return None
+
+
+def _taken_up(name: str) -> bool:
+    """Wait for a runner to notice the folder, so that the first sender is not told that nothing can wake it."""
+    deadline = time.monotonic() + _RUNNER_WAIT_SECS
+    with suppress(PostbellError), Client(timeout=5, retries=0) as client:
+        while time.monotonic() < deadline:
+            if any(one.name == name and one.reachable for one in client.agents.list().items):
+                return True
+            time.sleep(0.1)
+    return False
 
 
 def ensure_agent(client: Client, name: str) -> None:
