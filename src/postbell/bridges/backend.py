@@ -37,6 +37,10 @@ class Broken(Exception):
         super().__init__(f"{problem} {remedy}")
         self.problem, self.remedy = problem, remedy
 
+    def remedy_for(self, bridge: str) -> str:
+        """A back end does not know its bridge, so the commands that it suggests say NAME."""
+        return self.remedy.replace("NAME", bridge)
+
 
 class Refused(Broken):
     """A write was not allowed. Reading may still work."""

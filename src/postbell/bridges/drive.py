@@ -6,7 +6,6 @@ import io
 import json
 import random
 import re
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -34,7 +33,7 @@ _RATE_LIMITS = ("rateLimitExceeded", "userRateLimitExceeded")
 _ATTEMPTS = 5
 _TIMEOUT_SECS = 60
 _SIGN_IN = "Sign in again with `postbell bridge login NAME --credentials FILE`."
-_WAIT = "The bridge keeps trying, and catches up when Drive answers. If this lasts, check the hub's network."
+_WAIT = "This usually passes, and a running bridge then catches up. If it lasts, check the hub's network."
 
 
 def locate(location: str) -> str:
@@ -58,9 +57,7 @@ class _Denied(Broken):
 
 
 class Drive:
-    def __init__(
-        self, location: str, credentials: dict[str, Any], url: str, pause: Callable[[float], object] = time.sleep
-    ) -> None:
+    def __init__(self, location: str, credentials: dict[str, Any], url: str, pause: Callable[[float], object]) -> None:
         self.root = location
         self._pause = pause
         self._account = credentials.get("client_email") or "the account that signed in"

@@ -23,11 +23,14 @@ _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _NOT_ALLOWED = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 
 
-def locate(location: str) -> str:
+def locate(location: str, home: Path) -> str:
     """The one spelling of a folder's path."""
     if not Path(location).is_absolute():
         raise Invalid(f"{location!r} is a relative path. Give the folder's full path on the hub's machine.")
-    return os.path.realpath(location)
+    path = Path(os.path.realpath(location))
+    if home.resolve().is_relative_to(path):
+        raise Invalid(f"{path} holds the hub's home, whose tokens must not be shared. Choose a folder of its own.")
+    return str(path)
 
 
 class Folder:

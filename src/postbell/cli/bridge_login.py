@@ -7,7 +7,7 @@ import webbrowser
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from postbell.cli.output import say
 from postbell.files import decode_text
@@ -75,14 +75,14 @@ class _Landing(HTTPServer):
         self.visited = ""
 
     def wait(self, state: str) -> dict[str, str]:
-        sources: list[Any] = [self, sys.stdin]
+        sources: list[Any] = [self, sys.stdin] if sys.stdin else [self]
         while ready := select.select(sources, [], [], _PATIENCE_SECS)[0]:
             if self in ready:
                 self.handle_request()
                 address = self.visited
             elif not (address := sys.stdin.readline()):
                 sources.remove(sys.stdin)
-            answer = dict(parse_qsl(urlsplit(address.strip()).query))
+            answer = dict(parse_qsl(address.strip().partition("?")[2]))
             if answer.get("state") == state and answer.keys() & {"code", "error"}:
                 return answer
             if self not in ready and address.strip():

@@ -1,0 +1,153 @@
+"""What a dropped file means, given what it held before: new mail, edits, and claims that work is done."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
+
+from postbell import formats
+from postbell.bridges.markdown import done_marks
+from postbell.bridges.tree import Tracked
+from postbell.files import decode_text
+from postbell.hub.bridges_types import Claim, Seen, Step
+from postbell.wire.base import MAX_BODY_BYTES, MAX_SUBJECT_CHARS, clip, storable
+from postbell.wire.mail import Send
+
+_WHOLE = "whole"
+"""The trait of a file that is one message, so any later content of that file is an edit of it."""
+_BINARY_STARTS = (b"%PDF", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"GIF8")
+# Google Docs escapes punctuation, and ends with each image as a data: address.
+_EXPORT_NOISE = re.compile(r"\\(?=[!-/:-@\[\]-`{-~])|^\[image\d+\]: <data:.*", re.MULTILINE)
+_TEXT_SUFFIXES = (".md", ".markdown", ".txt", ".text")
+
+
+def addressed(entry: formats.Entry, member: str) -> formats.Entry:
+    """The entry with its recipients filled in, and the key that `import` gives it behind a digest of them."""
+    to = entry.to or (member,)
+    scope = _short(",".join(sorted(to)).encode())[:12]
+    return replace(entry, to=to, key=f"{scope}:{entry.key}" if entry.to else f"{scope}:{entry.key}.{scope}")
+
+
+def whole(name: str, content: bytes, *, exported: bool) -> formats.Entry:
+    """A file that is no inbox file, as one entry."""
+    text = "" if content.startswith(_BINARY_STARTS) else decode_text(content).replace("\r\n", "\n").strip()
+    if exported:
+        text = _EXPORT_NOISE.sub("", text).strip()
+    if not text or "\x00" in text:
+        text, key = f"{name} is attached.", _short(content)
+    else:
+        key = _short(" ".join(text.split()).encode())
+    if len(text.encode()) > MAX_BODY_BYTES - 1000:
+        text = text[: MAX_BODY_BYTES // 5] + "\n\n[This is only the start. The whole file is attached.]"
+    path = PurePosixPath(name.replace("/", "∕"))
+    heading = text[2:].partition("\n")[0].strip("* ") if text.startswith("# ") else ""
+    subject = " ".join((heading or (path.stem if path.suffix.lower() in _TEXT_SUFFIXES else name)).split())
+    return formats.Entry(
+        key=f"{_WHOLE}-{key}",
+        traits=(_WHOLE,),
+        line=1,
+        sheet=None,
+        origin=None,
+        to=(),
+        subject=clip(storable(subject), MAX_SUBJECT_CHARS) or "Untitled file",
+        body=storable(text),
+        details=(),
+        kind="task",
+        priority="normal",
+        due=None,
+        marked_done=False,
+    )
+
+
+class Comparison:
+    """A file's entries beside those remembered: its own, and any with the same keys in other files.
+
+    `leaving` holds the files that have just vanished, which this one may be under a new name.
+    """
+
+    def __init__(self, tracked: Tracked, remembered: Sequence[Seen], leaving: Collection[str]) -> None:
+        self._tracked = tracked
+        self._leaving = leaving
+        self._first = not tracked.digest
+        self._here = {seen.key: seen for seen in remembered if seen.file == tracked.key and not seen.gone}
+        self._elsewhere: dict[str, list[Seen]] = defaultdict(list)
+        for seen in remembered:
+            if seen.file != tracked.key or seen.gone:
+                self._elsewhere[seen.key].append(seen)
+        self.left_out = 0
+
+    def steps(self, entries: Sequence[formats.Entry], *, complete: bool) -> Iterator[Step]:
+        """Unless the reading is `complete`, an entry that is missing may only be malformed for now."""
+        present = {entry.key for entry in entries}
+        missing = {key: seen for key, seen in self._here.items() if key not in present}
+        new = [entry for entry in entries if entry.key not in self._here]
+        edits = formats.find_edits({key: seen.traits for key, seen in missing.items()}, new)
+        prose = next((key for key, seen in missing.items() if _WHOLE in seen.traits), None)
+        if prose and len(entries) == 1 and entries[0].marked_done:  # A status line has made an entry of it.
+            edits[entries[0].key] = prose
+        for entry in entries:
+            earlier = edits.get(entry.key, "")
+            if earlier.partition(":")[0] == entry.key.partition(":")[0]:  # For other recipients, it is other mail.
+                step = self._step(entry, missing.pop(earlier))
+            else:
+                step = self._step(entry, self._here.get(entry.key) or self._twin(entry, alone=len(entries) == 1))
+            if step.entries:
+                yield step
+        for key, seen in missing.items():
+            if key == prose and entries:  # It has become an inbox file, and nothing was taken out.
+                yield Step([replace(seen, gone=True)])
+            elif complete:
+                yield departure(seen, self._tracked)
+
+    def _twin(self, entry: formats.Entry, *, alone: bool) -> Seen | None:
+        """The same entry, renamed, moved or copied to here."""
+        twins = sorted(self._elsewhere[entry.key], key=lambda seen: (not seen.open, seen.message is None))
+        if not (alone and self._first):
+            return next(iter(twins), None)
+        # Last week's request, dropped again, is new work. So is a plain file beside its twin: the names differ.
+        for seen in twins:
+            moved = seen.file in self._leaving or (seen.gone and seen.modified == self._tracked.file.modified)
+            if moved or (seen.open and (seen.gone or _WHOLE not in entry.traits)):
+                return seen
+        return None
+
+    def _step(self, entry: formats.Entry, before: Seen | None) -> Step:
+        tracked = self._tracked
+        is_whole = _WHOLE in entry.traits
+        marks = entry.marked_done + done_marks(f"{tracked.file.name if is_whole else entry.subject}\n{entry.text}")
+        modified = tracked.file.modified if is_whole or before is None else before.modified
+        seen = Seen(tracked.key, entry.key, entry.traits, modified, marks, before.message if before else None)
+        step = Step([seen], origin=entry.origin and clip(entry.origin, MAX_SUBJECT_CHARS))
+        if before and before.key != entry.key:
+            step.entries.append(replace(before, gone=True))
+        if before is None or before.message is None:
+            if entry.marked_done and (before or self._first):
+                self.left_out += 1
+            else:
+                step.send, step.import_key = entry.message(), entry.key.partition(":")[2]
+                if entry.marked_done:  # Added and ticked between two looks. Nobody has had it yet.
+                    step.claim = Claim("done", tracked.path, None)
+        else:
+            if before.key != entry.key:
+                subject = clip(f"Edited: {entry.subject}", MAX_SUBJECT_CHARS)
+                step.send = Send(subject=subject, body=entry.text, kind="note", reply_to=before.message)
+            if marks > before.marks:
+                step.claim = Claim("done", tracked.path, before.message)
+        return Step() if before and not step.send and replace(before, open=False) == seen else step
+
+
+def is_listed(seen: Seen) -> bool:
+    """Whether it shows its file to be an inbox file."""
+    return not seen.gone and _WHOLE not in seen.traits
+
+
+def departure(seen: Seen, tracked: Tracked) -> Step:
+    claim = Claim("deleted", tracked.path, seen.message) if seen.message else None
+    return Step([replace(seen, gone=True)], claim=claim)
+
+
+def _short(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
