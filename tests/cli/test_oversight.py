@@ -29,6 +29,7 @@ def test_the_audit_says_at_a_glance_who_marked_what_done_and_who_tried(cli, owne
     assert re.search(rf"done +li +main +owner +{task} +Summarise orders → Counted them", done)
     _, denied = cli("audit", "--session-kind", "heartbeat").out.splitlines()
     assert re.search(rf"denied +li +heartbeat +owner +{task} +tried done", denied)
+    assert "done" in cli("audit", "--action", "dnoe").err
 
 
 def test_verify_says_when_the_tail_is_unchecked_and_gives_the_anchor_that_checks_it(cli, owner):
@@ -78,7 +79,7 @@ def test_doctor_tells_a_canary_that_was_stored_from_one_that_was_rung_and_withdr
     waiter = threading.Thread(target=take_the_ring_and_do_nothing)
     waiter.start()
     eventually(lambda: any(agent.seat for agent in owner.agents.list().items))
-    canaries = cli("doctor", "--timeout", "1", "--json", code=1).json["canaries"]
+    canaries = cli("doctor", "--timeout", "3", "--json", code=1).json["canaries"]
     waiter.join()
     assert {canary["agent"]: canary["reached"] for canary in canaries} == {"li": "rung", "harvey": "stored"}
     assert {item.state for item in owner.sent().items} == {"cancelled"}

@@ -11,13 +11,14 @@ import click
 from postbell.cli import options
 from postbell.cli.completion import message_ids
 from postbell.cli.meter import meter
-from postbell.cli.output import emit, more, plural, safe, say, table, wants_json
+from postbell.cli.output import emit, hint, more, plural, safe, say, table, wants_json
 from postbell.cli.times import Moment, relative
 from postbell.client import Client
 from postbell.wire.audit import AuditQuery, Event, ExportQuery, Verification
 from postbell.wire.errors import Invalid
 from postbell.wire.members import SessionKind
 
+_COMMON_ACTIONS = ("send", "ring", "claim", "progress", "block", "done", "fail", "cancel", "denied", "escalate")
 _FILTERS = (
     click.option("--action", help="Only this action: send, ring, claim, done, fail, denied and so on."),
     options.member("--member", "Only what this member did."),
@@ -55,6 +56,8 @@ def audit(ctx: click.Context, /, oldest: bool, limit: int, **filters: Any) -> No
     page.items.sort(key=lambda event: event.seq)
     emit(page, lambda: event_table(page.items))
     more(page.next)
+    if filters["action"] and not page.items and filters["action"].lower() not in _COMMON_ACTIONS:
+        hint(f"Is {filters['action']!r} spelled right? The common actions are: {', '.join(_COMMON_ACTIONS)}.")
 
 
 def event_table(events: Sequence[Event]) -> None:
@@ -76,7 +79,7 @@ def _gist(event: Event) -> str:
     parts = [
         f"{event.count} times:" if event.count > 1 else None,
         f"tried {detail['operation']}:" if "operation" in detail else None,
-        f"to {event.recipient}:" if event.recipient not in (None, event.member) else None,
+        f"{'to ' if event.message else ''}{event.recipient}:" if event.recipient not in (None, event.member) else None,
         event.subject,
         f"→ {said}" if said and event.subject else said,
         None if said or event.subject else plain,
@@ -140,6 +143,8 @@ def _save(chunks: Iterator[bytes], path: Path) -> int:
         with draft.open("wb") as file:
             size = sum(map(file.write, chunks))
         draft.replace(path)
+    except OSError as error:
+        raise Invalid(f"Cannot write {path}: {error.strerror}. Choose another --output.") from None
     finally:
         draft.unlink(missing_ok=True)
     return size
