@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -68,6 +69,9 @@ def test_stdio_answers_bad_lines_and_goes_on(hub, li):
 
 
 def test_stdio_says_when_the_hub_is_down(hub, li):
-    hub.stop()
-    result = hub.cli("mcp", token=li.token, input='{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n')
+    request = '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}\n'
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        result = hub.cli("mcp", token=li.token, input=request, POSTBELL_URL=url)
     assert "No hub answered" in json.loads(result.stdout)["error"]["message"]

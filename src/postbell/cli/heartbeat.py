@@ -12,24 +12,18 @@ import msgspec
 from msgspec.structs import replace
 
 from postbell.cli import output
+from postbell.cli.agent import agents_folder
 from postbell.cli.times import span
 from postbell.client import Client
 from postbell.client.credentials import find_token
 from postbell.files import default_home
 from postbell.runner.heartbeat.cycle import heartbeat_of
 from postbell.runner.turn import Ending, run_turn
-from postbell.wire.base import fold_name
-from postbell.wire.errors import Forbidden, Invalid, NotFound, PostbellError
+from postbell.wire.errors import Forbidden, Invalid, PostbellError
 from postbell.wire.mail import Ring
 from postbell.wire.runs import Order
-from postbell.workspace.config import (
-    DEFAULT_TICK_SECS,
-    VENDOR_RUNTIMES,
-    AgentConfig,
-    HeartbeatConfig,
-    config_file,
-    load_agent,
-)
+from postbell.workspace.agents import find_agent
+from postbell.workspace.config import DEFAULT_TICK_SECS, VENDOR_RUNTIMES, AgentConfig, HeartbeatConfig, load_agent
 
 _MAX_FAILURES = 3
 _GRACE_SECS = 60
@@ -39,18 +33,14 @@ _GRACE_SECS = 60
 @click.argument("agent")
 @click.option("--goal", metavar="TEXT", help="Pursue this instead of the goal in agent.toml.")
 @click.option("--once", is_flag=True, help="Tick once and exit, with status 1 if the tick failed.")
-@click.option(
-    "--agents",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="The folder that holds a folder for each agent. [default: HOME/agents]",
-)
+@agents_folder
 def heartbeat(agent: str, goal: str | None, once: bool, agents: Path | None) -> None:
     """Run an agent's heartbeat here and now, with a read-only token.
 
     AGENT is a name, or the path of its folder. Without --once it ticks every tick_interval_secs, until Ctrl-C,
     max_ticks, or three failures in a row.
     """
-    config = load_agent(_folder(agent, agents))
+    config = load_agent(find_agent(agent, agents))
     beat = _heartbeat(config, goal)
     config = replace(config, heartbeat=beat)
     pause = beat.tick_interval_secs or DEFAULT_TICK_SECS
@@ -66,17 +56,6 @@ def heartbeat(agent: str, goal: str | None, once: bool, agents: Path | None) -> 
             time.sleep(pause)
     if failures:
         raise SystemExit(1)
-
-
-def _folder(agent: str, agents: Path | None) -> Path:
-    if "/" in agent or agent == ".":
-        return Path(agent).resolve()
-    agents = agents or default_home() / "agents"
-    known = {fold_name(folder.name): folder for folder in sorted(agents.glob("*")) if config_file(folder)}
-    if fold_name(agent) not in known:
-        choices = f"Use one of: {', '.join(known)}; or give" if known else "Give"
-        raise NotFound(f"There is no agent {agent!r} in {agents}. {choices} its folder with --agents.")
-    return known[fold_name(agent)]
 
 
 def _heartbeat(config: AgentConfig, goal: str | None) -> HeartbeatConfig:

@@ -1,0 +1,130 @@
+import socket
+
+import pytest
+
+from postbell.runner.heartbeat.account import read_account
+from postbell.runner.heartbeat.loop import tick
+from postbell.runner.heartbeat.model import find_provider
+from postbell.wire.errors import Invalid, PostbellError
+from postbell.wire.jobs import EndJob, StartJob
+from postbell.wire.runs import Usage
+from postbell.workspace.config import LlmConfig, load_agent
+from tests.heartbeat.endpoint import SILENCE, calls, says
+
+REPORT = "report", {"key": "disk", "text": "The disk is full"}
+
+
+@pytest.fixture
+def run(beat):
+    return lambda folder, **environ: [*tick(load_agent(folder), "Watch the log", beat, environ)][-1]
+
+
+def test_a_tick_looks_then_reports_and_counts_what_it_spent(endpoint, write_agent, run, li):
+    folder = write_agent(
+        'watch = ["logs"]\nchecks = {ci = ["echo", "red"]}',
+        'system_prompt = "Be terse."\ninput_usd_per_million = 1000\noutput_usd_per_million = 10000',
+    )
+    (folder / "workspace/logs/app").write_text(f"ok\n{li.token}\nERROR disk full\n")
+    endpoint.script = [
+        calls(
+            ("tail_file", {"path": "logs/app", "lines": "2"}), ("run_check", {"check": "ci"}), reasoning_content="hm"
+        ),
+        calls(REPORT),
+        says("Assessment: disk full\nPlan: look again\nAction: I fixed the disk"),
+    ]
+    result = run(folder)
+    tail, check, note = endpoint.tool_answers()
+    assert (tail["text"], check["output"]) == ("[token removed]\nERROR disk full", "red\n")
+    assert li.show(note["id"]).body == "The disk is full"
+    assert read_account(result.text)[:3] == (
+        "disk full",
+        "look again",
+        f"Reported 'disk' (note {note['id']}, count 1).",
+    )
+    assert result.usage == Usage(300, 30, 0.6)
+    system, _, thought, *_ = endpoint.requests[-1]["messages"]
+    assert system["content"].startswith("Be terse.") and thought["reasoning_content"] == "hm"
+
+
+def test_a_tick_reads_mail_and_jobs_and_moves_no_message(hub, endpoint, write_agent, run, li):
+    task, job = hub.owner.send("li", "Ship it", "Today").id, li.jobs.start(StartJob("Build"))
+    hub.client(job.token).jobs.end(job.id, EndJob("failed", output="no space"))
+    summary = "job_summary", {"id": job.id, "message": "Out of disk"}
+    looks = ("inbox", ""), ("show", {"id": task}), ("job_check", {"id": None}), ("job_check", {"id": job.id})
+    endpoint.script = [calls(*looks, summary), says("Fine")]
+    run(write_agent())
+    inbox, message, jobs, one, _ = endpoint.tool_answers()
+    assert task in [item["id"] for item in inbox["mail"]] and (message["sender"], message["body"]) == ("owner", "Today")
+    assert (jobs["jobs"][0]["status"], one["output"]) == ("failed", "no space")
+    assert li.jobs.show(job.id).summary_text == "Out of disk" and hub.delivery(task).state == "pending"
+
+
+def test_a_refusal_goes_back_to_the_model(endpoint, write_agent, run):
+    tries = ("read_file", {"path": "../agent.toml"}), ("run_check", {"check": "ls"}), ("show", {"id": "nope"})
+    endpoint.script = [calls(*tries), says("Nothing to see")]
+    run(write_agent('watch = ["logs"]\nchecks = {ci = ["true"]}'))
+    assert [list(answer) for answer in endpoint.tool_answers()] == [["error"]] * 3
+
+
+def test_every_way_that_a_model_fails_ends_the_tick_with_its_cause(endpoint, write_agent, run, li):
+    folder = write_agent(llm='api_key_env = "KEY"')
+    for answer, words in [
+        (calls(REPORT, ("report", '{"key": ')), "not JSON"),
+        (calls(("report", {"key": "k"})), "lacks the field `text`"),
+        (calls(("report", "[1]")), "malformed call"),
+        (calls(("done", {"id": "x"})), "No such tool"),
+        (calls(("read_file", {"path": "."})), "No such tool"),
+        (calls(*[REPORT] * 21), "over 20 tool calls"),
+        (says(""), "empty"),
+        ((429, {"error": {"message": "Slow down"}}), r"429 \(Slow down\)"),
+        ((401, {"error": {"message": "Bad key sk-123"}}), r"Bad key \[key removed\]"),
+        ((502, "<html>"), "502"),
+        ((200, "<html>"), "malformed chat completion"),
+        ((200, {"choices": []}), "malformed chat completion"),
+    ]:
+        endpoint.script, endpoint.requests = [answer], []
+        with pytest.raises(PostbellError, match=words):
+            run(folder, KEY="sk-123")
+        assert len(endpoint.requests) == 1
+    assert not li.inbox().items
+
+
+def test_a_dead_or_silent_endpoint_ends_the_tick(endpoint, write_agent, run):
+    with socket.socket() as deaf, pytest.raises(PostbellError, match=r"No model answered|did not answer"):
+        deaf.bind(("127.0.0.1", 0))
+        run(write_agent(llm="timeout_secs = 2", url=f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+    endpoint.script = [SILENCE]
+    with pytest.raises(PostbellError, match="did not answer"):
+        run(write_agent(llm="timeout_secs = 0.1"))
+
+
+def test_a_model_that_never_stops_is_cut_off(endpoint, write_agent, run):
+    endpoint.script = [calls(("inbox", {}))]
+    assert "max_iterations_per_tick" in run(write_agent("max_iterations_per_tick = 3")).text
+    assert len(endpoint.requests) == 3
+
+
+def test_without_tools_a_model_reports_in_words(endpoint, write_agent, run, li):
+    folder = write_agent("enable_tools = false")
+    endpoint.script = [says("Assessment: quiet\nReport: None."), says("Assessment: late\nReport: A task is overdue")]
+    run(folder)
+    assert not li.inbox().items and "tools" not in endpoint.requests[0]
+    run(folder)
+    assert [item.preview for item in li.inbox().items] == ["A task is overdue"]
+
+
+def test_a_key_goes_only_where_it_was_named_for(endpoint, write_agent, run, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-mine")
+    endpoint.script = [says("Fine")]
+    run(write_agent(llm='provider = "openai"'), OPENAI_API_KEY="sk-mine")
+    run(write_agent(llm='api_key_env = "KEY"'), KEY="sk-named")
+    assert endpoint.keys == ["Bearer none", "Bearer sk-named"]
+    with pytest.raises(Invalid, match="KEY does not hold a key"):
+        run(write_agent(llm='api_key_env = "KEY"'))
+
+
+def test_a_provider_brings_its_address_and_its_keys_variable():
+    assert find_provider(LlmConfig("m", "deepseek")) == ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY")
+    assert find_provider(LlmConfig("m", "grok", api_key_env="MINE")).api_key_env == "MINE"
+    with pytest.raises(Invalid, match="openai, deepseek, kimi, grok, ollama"):
+        find_provider(LlmConfig("m", "deepsek"))
