@@ -5,9 +5,22 @@ import os
 import signal
 import subprocess
 
+import pytest
+
 from postbell.runner.ledger import Ledger
 from tests.harness import eventually
 from tests.runner.bench import lines
+
+
+@pytest.fixture
+def remote(hub, make_team, spawn):
+    """A `postbell runner` process that has been rung for li."""
+    team = make_team(hub)
+    team.add()
+    runner = team.start_process(spawn)
+    eventually(team.agent)
+    team.send()
+    return team, runner
 
 
 def test_after_the_hub_and_its_run_are_killed_one_new_run_takes_all_the_mail(start_hub, make_team, agents):
@@ -29,12 +42,8 @@ def test_after_the_hub_and_its_run_are_killed_one_new_run_takes_all_the_mail(sta
     assert dead.ended_at <= new.started_at
 
 
-def test_a_killed_runners_orphan_is_stopped_before_the_next_run_starts(hub, make_team, spawn):
-    team = make_team(hub)
-    team.add()
-    runner = team.start_process(spawn)
-    eventually(team.agent)
-    team.send()
+def test_a_killed_runners_orphan_is_stopped_before_the_next_run_starts(remote):
+    team, runner = remote
     orphan, _ = team.puppet()
     runner.kill()
     runner.wait()
@@ -48,12 +57,8 @@ def test_a_killed_runners_orphan_is_stopped_before_the_next_run_starts(hub, make
     ]
 
 
-def test_a_runner_that_was_frozen_past_the_lease_stops_its_run_on_waking(hub, make_team, spawn):
-    team = make_team(hub)
-    team.add()
-    runner = team.start_process(spawn)
-    eventually(team.agent)
-    team.send()
+def test_a_runner_that_was_frozen_past_the_lease_stops_its_run_on_waking(hub, remote):
+    team, runner = remote
     first, _ = team.puppet()
     runner.send_signal(signal.SIGSTOP)
     eventually(lambda: hub.advance(31) or team.runs("ended"))
@@ -126,7 +131,8 @@ def test_the_command_waits_for_its_hub_and_exits_when_its_token_is_revoked(hub, 
     assert team.session.token not in (tmp_path / "log").read_text()
 
 
-def test_the_command_never_borrows_the_owners_token(hub, agents):
-    refused = hub.cli("runner", "--agents", agents)
-    assert refused.returncode == 3
-    assert "--kind runner" in refused.stderr
+def test_the_command_runs_only_with_a_runners_token(hub, agents):
+    for token in (None, hub.owner_token):
+        refused = hub.cli("runner", "--agents", agents, token=token)
+        assert refused.returncode == 3
+        assert "--kind runner" in refused.stderr

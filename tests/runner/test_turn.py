@@ -15,6 +15,7 @@ from postbell.workspace.config import load_agent
 from postbell.workspace.prompts import startup_prompt
 from tests.harness import eventually
 from tests.runner.bench import TOKEN, agent, order, process_in, shell
+from tests.runner.receiver import receiving, status
 
 
 def test_a_run_starts_in_a_ready_workspace_with_its_prompt(turn, agents):
@@ -82,6 +83,7 @@ def test_a_process_in_its_own_session_outlives_the_run_without_holding_it_up(tur
     ("command", "note"),
     [
         (["sh", "-c", "exit 3"], "It exited with status 3."),
+        (["sh", "-c", "echo Trying >&2; echo No such table >&2; exit 2"], "It exited with status 2: No such table"),
         (["sh", "-c", "kill -9 $$"], "It was killed by SIGKILL."),
         (["no-such-program"], "'no-such-program' is not on the runner's PATH"),
         (["./worker.py"], "There is no program"),
@@ -129,6 +131,16 @@ def test_a_heartbeat_command_runs_in_its_workdir_and_keeps_its_state(turn, agent
     state = json.loads(ending.state)
     assert (state["cycle"], state["last_assessment"]) == (2, "calm")
     assert (agents / "li" / "workspace" / "ops" / "goal").read_text() == "1\n"
+
+
+def test_a_goal_with_an_llm_table_runs_the_built_in_loop_and_its_spending_counts(turn):
+    choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "Assessment: calm"}}
+    answer = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 70, "completion_tokens": 3}}).encode()
+    with receiving(status(200, answer, **{"content-type": "application/json"})) as model:
+        llm = f'[llm]\nmodel = "m"\nbase_url = "http://127.0.0.1:{model.server_port}"'
+        ending = turn(f'[heartbeat]\ngoal = "Watch CI"\n{llm}', kind="heartbeat")
+    assert (ending.outcome, ending.usage.input_tokens) == ("succeeded", 70)
+    assert json.loads(ending.state)["last_assessment"] == "calm"
 
 
 def test_nothing_is_started_for_an_agent_that_listens(turn, agents):

@@ -12,12 +12,13 @@ import click
 from postbell.cli.output import emit, plural, say, warn
 from postbell.client.credentials import find_url
 from postbell.files import default_home
-from postbell.wire.errors import Unauthorized, Unavailable
+from postbell.wire.errors import Forbidden, Unauthorized, Unavailable
 
 if TYPE_CHECKING:
     from postbell.runner.service import Runner
 
 _RETRY_SECS = 1.0
+_GET_A_TOKEN = "On the hub's machine, run `postbell session open owner --kind runner`, and set it to that token."
 
 
 class _Console(logging.Handler):
@@ -45,11 +46,7 @@ def runner(agents: Path, home: Path | None) -> None:
     from postbell.runner.service import Runner
 
     if not (token := os.environ.get("POSTBELL_TOKEN", "").strip()):
-        raise Unauthorized(
-            "POSTBELL_TOKEN is not set. On the hub's machine, run `postbell session open owner --kind runner`, "
-            "and set it to that token.",
-            "no_token",
-        )
+        raise Unauthorized(f"POSTBELL_TOKEN is not set. {_GET_A_TOKEN}", "no_token")
     log = logging.getLogger("postbell.runner")
     log.addHandler(_Console())
     log.setLevel(logging.INFO)
@@ -81,6 +78,8 @@ def _connect(service: "Runner", signals: list[int]) -> bool:
         try:
             service.start()
             return True
+        except Forbidden:
+            raise Forbidden(f"POSTBELL_TOKEN is not a runner's token. {_GET_A_TOKEN}") from None
         except Unavailable as error:
             if not warned:
                 warn(f"{error.detail} The runner keeps trying.")

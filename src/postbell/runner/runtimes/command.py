@@ -25,4 +25,6 @@ class Command(Runtime):
             self._last_lines.append(clip(line, 1000))
 
     def finish(self, exit_code: int, stderr: str) -> Result:
-        return Result(last_text="\n".join(self._last_lines) or None)
+        complaint = clip(stderr.strip().rpartition("\n")[2], 300)
+        error = f"It exited with status {exit_code}: {complaint}" if exit_code > 0 and complaint else None
+        return Result(last_text="\n".join(self._last_lines) or None, error=error)

@@ -5,14 +5,15 @@ from postbell.runner.runtimes.base import Launch, Result, Runtime
 
 
 class Loop(Runtime):
-    _last_lines = ("", "")
+    _result = builtin.Result()
 
     def launch(self) -> Launch:
         return Launch(builtin.argv(self.turn.config))
 
     def read(self, line: str) -> None:
-        self._last_lines = self._last_lines[1], line  # A loop that is stopped may leave its last line unfinished.
+        # A loop that is stopped may leave its last line unfinished, and what it had spent must still count.
+        if (result := builtin.read_result(line)) != builtin.Result():
+            self._result = result
 
     def finish(self, exit_code: int, stderr: str) -> Result:
-        result = builtin.read_result("\n".join(self._last_lines))
-        return Result(last_text=result.text, error=result.error, usage=result.usage)
+        return Result(last_text=self._result.text, error=self._result.error, usage=self._result.usage)
