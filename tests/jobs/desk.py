@@ -4,7 +4,7 @@ import json
 import os
 import signal
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from types import SimpleNamespace
 
 from postbell.cli import COMMANDS
 from postbell.cli.root import Root
@@ -15,17 +15,6 @@ from tests.harness import eventually
 
 WAIT = "until [ -e go ]; do sleep 0.1; done"
 """Shell that holds a job until `Desk.release`."""
-
-
-@dataclass
-class Ran:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
 
 
 class Desk:
@@ -42,7 +31,9 @@ class Desk:
 
     def cli(self, *words, session=None):
         self._monkeypatch.setenv("POSTBELL_TOKEN", (session or self.main).token)
-        return Ran(Root(COMMANDS).run(["job", *words]), *self._capsys.readouterr())
+        code = Root(COMMANDS).run(["job", *words])
+        out, err = self._capsys.readouterr()
+        return SimpleNamespace(code=code, out=out, err=err, json=json.loads(out) if "--json" in words else None)
 
     def start(self, script, *options):
         return self.cli("start", *options, "--json", "--", "sh", "-c", script).json["id"]

@@ -93,12 +93,12 @@ def test_a_timeout_fails_the_job_and_is_not_blamed_on_memory(desk):
     id = desk.start("trap '' TERM; sleep 600", "--timeout", "0.3")
     desk.results(id)
     ended = desk.check(id)
-    assert (ended["status"], ended["note"]) == ("failed", "It timed out after 0.3 seconds.")
+    assert (ended["status"], ended["note"]) == ("failed", "It timed out after 0.3 s.")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a supervisor adopt daemons")
 def test_a_cancel_sends_term_then_kill_to_the_whole_tree(desk, monkeypatch):
-    monkeypatch.setenv("POSTBELL_JOB_KILL_GRACE_SECS", "1")
+    monkeypatch.setenv("POSTBELL_JOB_KILL_GRACE_SECS", "3")
     daemon = """(setsid sh -c 'trap "" TERM; echo $$ > pid.tmp; mv pid.tmp daemon; exec sleep 600' &)"""
     id = desk.start(f"trap 'echo tidied up; exit 9' TERM; {daemon}; sleep 600 & wait")
     eventually((desk.workdir / "daemon").exists)

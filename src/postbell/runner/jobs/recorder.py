@@ -9,10 +9,10 @@ from datetime import UTC, datetime
 from typing import IO
 
 from postbell.runner.jobs.folder import JobFolder
-from postbell.runner.jobs.logfile import MIB, REPORTED_TAIL_BYTES, CappedFile, as_text
+from postbell.runner.jobs.logfile import REPORTED_TAIL_BYTES, CappedFile, as_text
 from postbell.runner.runtimes.stream import Stream
 
-_LONGEST_EVENT_BYTES = MIB
+_LONGEST_EVENT_BYTES = 256 * 1024  # Parsing takes ten times a line's size. Longer ones are tools' results.
 _DRAIN_SECS = 2.0
 
 

@@ -161,7 +161,7 @@ class Supervisor:
         while (left := deadline - time.monotonic()) > 0:
             with suppress(Empty):
                 return self._causes.get(timeout=min(left, period or DAY))
-            if period:
+            if 0 < period < left:
                 used = megabytes(resident_bytes(self._tree()))
                 self._recorder.remark(f"Memory: the job holds {used}; {read_memory()}.")
         return "timeout"
@@ -198,7 +198,7 @@ class Supervisor:
         if cause == "cancel":
             return "cancelled", ["It was cancelled."]
         if cause == "timeout":
-            return "failed", [f"It timed out after {self._manifest.timeout_secs:g} seconds."]
+            return "failed", [f"It timed out after {self._manifest.timeout_secs:.10g} s."]
         if cause == "shutdown":
             return "died", ["Its supervisor was told to stop, as at a shutdown, and stopped the job first."]
         error = self._transcript.stream.error if self._transcript else None
