@@ -59,6 +59,12 @@ def test_a_tick_reads_mail_and_jobs_and_moves_no_message(hub, endpoint, write_ag
     assert li.jobs.show(job.id).summary_text == "Out of disk" and hub.delivery(task).state == "pending"
 
 
+def test_the_key_is_kept_out_of_what_tools_return(endpoint, write_agent, run):
+    endpoint.script = [calls(("run_check", {"check": "env"})), says("Fine")]
+    run(write_agent('checks = {env = ["echo", "sk-1234567890"]}', 'api_key_env = "KEY"'), KEY="sk-1234567890")
+    assert endpoint.tool_answers()[0]["output"] == "[key removed]\n"
+
+
 def test_a_refusal_goes_back_to_the_model(endpoint, write_agent, run):
     tries = ("read_file", {"path": "../agent.toml"}), ("run_check", {"check": "ls"}), ("show", {"id": "nope"})
     endpoint.script = [calls(*tries), says("Nothing to see")]
@@ -77,14 +83,14 @@ def test_every_way_that_a_model_fails_ends_the_tick_with_its_cause(endpoint, wri
         (calls(*[REPORT] * 21), "over 20 tool calls"),
         (says(""), "empty"),
         ((429, {"error": {"message": "Slow down"}}), r"429 \(Slow down\)"),
-        ((401, {"error": {"message": "Bad key sk-123"}}), r"Bad key \[key removed\]"),
+        ((401, {"error": {"message": "Bad key sk-1234567890"}}), r"Bad key \[key removed\]"),
         ((502, "<html>"), "502"),
         ((200, "<html>"), "malformed chat completion"),
         ((200, {"choices": []}), "malformed chat completion"),
     ]:
         endpoint.script, endpoint.requests = [answer], []
         with pytest.raises(PostbellError, match=words):
-            run(folder, KEY="sk-123")
+            run(folder, KEY="sk-1234567890")
         assert len(endpoint.requests) == 1
     assert not li.inbox().items
 

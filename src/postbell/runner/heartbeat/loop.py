@@ -71,7 +71,7 @@ def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str,
         tools = [box.parse(call.function) for call in reply.calls]
         messages.append(reply.message)
         for call, tool in zip(reply.calls, tools, strict=True):
-            answer = box.run(tool)
+            answer = model.without_key(box.run(tool))
             log.info("%s -> %s", clip(repr(tool), 200), clip(answer, 200))
             messages.append({"role": "tool", "tool_call_id": call.id, "content": answer})
             yield result()

@@ -12,6 +12,8 @@ from postbell.wire.errors import Invalid, PostbellError, RateLimited, Unavailabl
 from postbell.wire.runs import Usage
 from postbell.workspace.config import LlmConfig
 
+_SHORTEST_SECRET = 12
+
 
 class Provider(NamedTuple):
     base_url: str
@@ -121,6 +123,10 @@ class Model:
         kept = {field: value for field, value in sent.items() if value is not None}
         return Reply(storable(message.content or ""), message.tool_calls or [], {"role": "assistant"} | kept)
 
+    def without_key(self, text: str) -> str:
+        # A local server's key is often a plain word, which would be cut out of everything.
+        return text.replace(self._key, "[key removed]") if len(self._key) >= _SHORTEST_SECRET else text
+
     def _failure(self, error: openai.APIError) -> PostbellError:
         if isinstance(error, openai.APITimeoutError):
             return Unavailable(
@@ -129,7 +135,7 @@ class Model:
         if not isinstance(error, openai.APIStatusError):
             return Unavailable(f"No model answered at {self._url}. Start it, or check `llm.base_url`.")
         said = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body or "")
-        said = clip(" ".join((said.replace(self._key, "[key removed]") if self._key else said).split()), 300)
+        said = clip(" ".join(self.without_key(said).split()), 300)
         answer = f"{self._url} answered {error.status_code}" + (f" ({said})." if said else ".")
         if error.status_code == 429:
             return RateLimited(f"{answer} Check the account's quota, or tick less often.")
