@@ -26,9 +26,11 @@ class OnDisk:
 
     def write(self, path, content):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / path).write_bytes(as_bytes(content))
+        draft = self.root.with_name("draft")  # A running bridge must not catch a stalled test halfway.
+        draft.write_bytes(as_bytes(content))
         self.edits += 1  # A test can write twice within one tick of the file system's clock.
-        os.utime(self.root / path, (self.edits, self.edits))
+        os.utime(draft, (self.edits, self.edits))
+        draft.replace(self.root / path)
 
     def read(self, path):
         return (self.root / path).read_bytes().decode()

@@ -156,7 +156,7 @@ def test_an_expired_access_token_is_refreshed_and_a_revoked_grant_is_explained(d
     assert backend.connect() == "bridge@example.com"
     google.tokens.clear()
     google.revoked = True
-    with pytest.raises(Broken, match="expired or revoked.*bridge login"):
+    with pytest.raises(Broken, match=r"expired or revoked.*bridge login"):
         backend.connect()
 
 

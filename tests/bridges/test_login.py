@@ -27,7 +27,7 @@ def signing_in(google, tmp_path, monkeypatch):
     opened = queue.Queue()
     monkeypatch.setattr("webbrowser.open", opened.put)
     reading, writing = os.pipe()
-    with open(reading) as stdin, open(writing, "w", buffering=1) as keyboard, ThreadPoolExecutor(1) as pool:
+    with os.fdopen(reading) as stdin, os.fdopen(writing, "w", buffering=1) as keyboard, ThreadPoolExecutor(1) as pool:
         monkeypatch.setattr("sys.stdin", stdin)
         result = pool.submit(obtain_credentials, str(tmp_path / "client.json"), browser=True)
         yield dict(parse_qsl(urlsplit(opened.get(timeout=60)).query)), keyboard, result

@@ -27,7 +27,7 @@ def test_seeing_resaving_renaming_and_restarting_add_nothing(rig):
     rig.place.write("li/plain.txt", "Water the plants.\n")
     rig.place.write("li/inbox.md", FIRST)
     rig.settle()
-    rig.place.write("li/plain.txt", "\ufeffWater the plants.\r\n")
+    rig.place.write("li/plain.txt", "\ufeffWater the plants.\r")
     rig.place.write("li/inbox.md", FIRST.replace("\n", "\r\n"))
     rig.settle()
     rig.place.rename("li/plain.txt", "li/plants.txt")

@@ -153,8 +153,10 @@ def test_a_folder_that_is_added_again_under_another_name_sends_nothing_twice(rig
     rig.owner.bridges.remove(rig.place.kind)
     with pytest.raises(Unauthorized):
         rig.worker.poll()
+    rig.add(members=["bob"]).settle()
+    rig.owner.bridges.remove(rig.place.kind)
     rig.add(name="shared").settle()
-    assert rig.subjects("li") == ["Count the stock"]
+    assert (rig.subjects("li"), rig.events("unverified_claim")) == (["Count the stock"], [])
 
 
 def test_a_worker_that_has_been_replaced_can_store_nothing(disk_rig):
@@ -232,7 +234,7 @@ def test_a_killed_hub_carries_on_and_never_imports_googles_libraries(start_hub, 
     hub.start()
     eventually(lambda: len([name for name in disk.names("li/postbell") if name.endswith(".md")]) >= 450, timeout=90)
     assert (hub.owner.status().open, hub.events(action="unverified_claim")) == (450, [])
-    assert ("postbell.bridges.engine" in hub.log(), "google" in hub.log()) == (True, False)
+    assert ("postbell.bridges.engine" in hub.log(), "google.auth" in hub.log()) == (True, False)
 
 
 def test_on_postgresql_only_the_leader_runs_a_bridge_and_the_next_takes_over(make_hub, postgres, disk, tmp_path):

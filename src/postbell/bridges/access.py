@@ -79,7 +79,7 @@ class Trial(NamedTuple):
     warnings: list[str]
 
 
-def try_folder(backend: Backend, members: Sequence[str]) -> Trial:
+def try_folder(bridge: str, backend: Backend, members: Sequence[str]) -> Trial:
     """Make the members' folders and try writing. Only a folder that cannot be read raises: mail can still come in."""
     account = backend.connect()
     listed = list(member_folders(backend, members))
@@ -103,8 +103,9 @@ def try_folder(backend: Backend, members: Sequence[str]) -> Trial:
     except Refused as refusal:
         if lacking := [name for name in members if name not in folders or not _has_index(backend, folders[name])]:
             warnings.append(
-                f"{refusal} Or put an empty file named {INDEX}.md in the folder of each of {', '.join(lacking)}: "
-                "the bridge then writes only to that. Meanwhile dropped files still become mail, and none is lost."
+                f"{refusal.problem} {refusal.remedy_for(bridge)} Or put an empty file named {INDEX}.md in the folder "
+                f"of each of {', '.join(lacking)}: the bridge then writes only to that. "
+                "Meanwhile dropped files still become mail, and none is lost."
             )
     return Trial(account, sorted(folders), warnings)
 

@@ -226,7 +226,7 @@ class Drive:
                 raise Refused(
                     f"Drive will not store new files for {self._account}, which has no storage quota left "
                     "(a service account has none at all).",
-                    "Move the folder to a shared drive, or sign in as a user who has room, with `postbell bridge login`.",
+                    "Use a folder on a shared drive, or sign in as a user who has room: `postbell bridge login NAME`.",
                 ) from None
             if denied.status == 403:
                 remedy = f"Make {self._account} an Editor of the folder (on a shared drive, a Content manager)."

@@ -64,7 +64,10 @@ class Engine:
         for tracked in sorted(settled, key=lambda each: (each.file.modified, each.file.name)):
             if not tracked.gone and tracked.member in self._mirrors:
                 self._take(tracked, members)
-        if gone := [each for each in settled if each.gone]:
+        # The files of a member who is no longer served are out of sight, which is not to say deleted.
+        if unserved := [replace(each, changed_at=None) for each in settled if each.member not in self._mirrors]:
+            self._tree.save(unserved)
+        if gone := [each for each in settled if each.gone and each.member in self._mirrors]:
             self._intake.part_with(gone, [step for each in gone for step in loss(each)])
         return bool(settled)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import PurePosixPath
@@ -33,13 +34,13 @@ def addressed(entry: formats.Entry, member: str) -> formats.Entry:
 
 def whole(name: str, content: bytes, *, exported: bool) -> formats.Entry:
     """A file that is no inbox file, as one entry."""
-    text = "" if content.startswith(_BINARY_STARTS) else decode_text(content).replace("\r\n", "\n").strip()
+    text = _text_of(content)
     if exported:
         text = _EXPORT_NOISE.sub("", text).strip()
-    if not text or "\x00" in text:
+    if not text:
         text, key = f"{name} is attached.", _short(content)
     else:
-        key = _short(" ".join(text.split()).encode())
+        key = _short(unicodedata.normalize("NFC", " ".join(storable(text).split())).encode())
     if len(text.encode()) > MAX_BODY_BYTES - 1000:
         text = text[: MAX_BODY_BYTES // 5] + "\n\n[This is only the start. The whole file is attached.]"
     path = PurePosixPath(name.replace("/", "∕"))
@@ -147,6 +148,15 @@ def is_listed(seen: Seen) -> bool:
 def departure(seen: Seen, tracked: Tracked) -> Step:
     claim = Claim("deleted", tracked.path, seen.message) if seen.message else None
     return Step([replace(seen, gone=True)], claim=claim)
+
+
+def _text_of(content: bytes) -> str:
+    """Empty for a binary file. A stray control character does not make one."""
+    text = "" if content.startswith(_BINARY_STARTS) else decode_text(content)
+    head = text[:4096]
+    if len(re.findall("[\x00-\x08\x0e-\x1a]", head)) > max(1, len(head) // 50):
+        return ""
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\x00", "").strip()
 
 
 def _short(content: bytes) -> str:

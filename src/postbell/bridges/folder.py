@@ -130,7 +130,7 @@ class Folder:
         except OSError as error:
             raise Broken(
                 f"Cannot open {self._path}: {error.strerror}.",
-                "Check that it is a folder on the hub's machine, that it is mounted, and that the hub's user may read it.",
+                "Check that it is a mounted folder on the hub's machine, and that the hub's user may read it.",
             ) from None
         steps = [_name(step) for step in folder.split("/")[1:]]
         try:

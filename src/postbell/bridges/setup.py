@@ -83,7 +83,7 @@ class Setup:
             with closing(
                 access.open_backend(kind, location, document, self._hub.settings.drive_url, _pause)
             ) as backend:
-                return access.try_folder(backend, members)
+                return access.try_folder(name, backend, members)
 
         try:
             return await asyncio.to_thread(trial)
