@@ -68,7 +68,7 @@ class Vendor(Runtime):
         stream, conversation = self.stream, self._conversation
         error = stream.error or (self._complaint(exit_code, stderr) if exit_code > 0 else None)
         if conversation and not stream.conversation:
-            # It never opened. The stored id stays until a fresh start names another, so a fault elsewhere loses nothing.
+            # It never opened. Its id stays stored until a fresh start names another: the fault may lie elsewhere.
             self._conversation = None
             return Result(error=error, again=exit_code > 0 and exit_code not in _STOPPED)
         usage = stream.usage
