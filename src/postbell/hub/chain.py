@@ -4,6 +4,7 @@ An event also seals the rows that it wrote, as (subject, digest before, digest a
 "" for the message and the recipient for a delivery. What is hashed here is a stored format.
 """
 
+import functools
 import hashlib
 import hmac
 from typing import Any
@@ -20,7 +21,15 @@ _encode = msgspec.json.Encoder().encode
 
 
 def event_hash(key: bytes, previous: str, fields: tuple[Any, ...]) -> str:
-    return hmac.digest(key, previous.encode() + _encode(fields), "sha256").hex()
+    mac = _keyed(key).copy()
+    mac.update(previous.encode() + _encode(fields))
+    return mac.hexdigest()
+
+
+@functools.cache
+def _keyed(key: bytes) -> hmac.HMAC:
+    # hmac.digest would give up the GIL for every event, and the writer would have to wait to get it back.
+    return hmac.new(key, digestmod="sha256")
 
 
 def hashed_fields(event: EventRow) -> tuple[Any, ...]:

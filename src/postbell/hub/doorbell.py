@@ -72,7 +72,8 @@ def working_sessions(act: Act, agent: str) -> list[str]:
 
 
 def seat_is_free(act: Act, agent: str) -> bool:
-    return not (working_sessions(act, agent) or _is_waiting(act, agent))
+    waiting = "SELECT 1 FROM waits WHERE member = :agent AND until > :now"
+    return not (working_sessions(act, agent) or act.tx.value(waiting, agent=agent, now=act.now))
 
 
 @writes(Capability.WORK, name="wait", routine=True)
@@ -152,7 +153,11 @@ def why_unwakeable(act: Act, member: MemberRow, message_kind: str) -> str | None
         return f"{name} is not being woken: {agent.breaker_reason}. It is kept until `postbell agent unpause {name}`."
     if agent.startable and runner_is_present(act, agent):
         return None
-    if act.tx.cached(("seat is held", name), lambda: not seat_is_free(act, name)):
+    attended = (
+        "SELECT 1 FROM waits WHERE member = :name "
+        "UNION ALL SELECT 1 FROM deliveries WHERE recipient = :name AND lease_until IS NOT NULL LIMIT 1"
+    )
+    if act.tx.hint(attended, name=name):
         return None
     if agent.problem:
         return f"Nothing can wake {name} now: {agent.problem}"
@@ -164,7 +169,3 @@ def why_unwakeable(act: Act, member: MemberRow, message_kind: str) -> str | None
         f"Nothing can wake {name} now: it has no runtime, and no main session is in `postbell wait`. "
         "It is kept, and escalated if nobody takes it."
     )
-
-
-def _is_waiting(act: Act, member: str) -> bool:
-    return bool(act.tx.value("SELECT 1 FROM waits WHERE member = :member AND until > :now", member=member, now=act.now))

@@ -99,7 +99,7 @@ class Hub:
             if not key:
                 return await self._write(caller, run)
             replay = Replay.of(caller.member, key, operation, (args, kwargs))
-            return await self._write(caller, lambda act: replay.once(act, operation, lambda: run(act)))
+            return await self._write(caller, lambda act: replay.once(act, operation, lambda: run(act)), replay.row_key)
         except Forbidden as refusal:
             code = refusal.code
             await self._write(caller, lambda act: refusals.record(act, operation.name, message_ids, code))
@@ -117,8 +117,8 @@ class Hub:
         self.signals.close()
         await self._store.close()
 
-    async def _write(self, caller: Caller, work: Callable[[Act], R]) -> R:
-        return await self._store.write(lambda tx: work(self._act(tx, caller)))
+    async def _write(self, caller: Caller, work: Callable[[Act], R], replay_key: str | None = None) -> R:
+        return await self._store.write(lambda tx: work(self._act(tx, caller)), replay_key)
 
     def _act(self, tx: Transaction, caller: Caller) -> Act:
         act = Act(tx, round(float(self.clock()), 6), caller, self.settings, self._audit_key)

@@ -12,8 +12,16 @@ _TO_SYMBOL = bytes(_SYMBOLS[byte % len(_SYMBOLS)] for byte in range(256))
 JOB_PREFIX = "job-"
 
 
+_drawn: list[bytes] = []
+
+
 def new_id(prefix: str = "") -> str:
-    noise = os.urandom(8)
+    try:
+        noise = _drawn.pop()
+    except IndexError:
+        block = os.urandom(2048)  # Many at once: each system call gives up the GIL.
+        noise, *spare = (block[start : start + 8] for start in range(0, len(block), 8))
+        _drawn.extend(spare)
     return prefix + chr(_LETTERS[noise[0] % len(_LETTERS)]) + noise[1:].translate(_TO_SYMBOL).decode()
 
 

@@ -9,17 +9,17 @@ from postbell.store.tables.mail import MessageRow
 # Scripts written without spaces are matched a character at a time.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
-_TERM = re.compile(rf"({_WORD.pattern})(\*?)")
+_ASCII_WORDS = bytes(byte if chr(byte).isalnum() else 32 for byte in range(256))
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_PLURAL = re.compile(r"s (?<=[^ ]{2}[^ s]s )")
 _MAX_WORD_CHARS = 64
 _MAX_INDEX_BYTES = 600_000
 """Of distinct words, per message. PostgreSQL holds under 1 MB in one tsvector."""
 
 
 def indexed(message: MessageRow, recipients: Iterable[str]) -> str:
-    words = dict.fromkeys([sent_by(message.sender), *map(sent_to, recipients)])
-    words.update(dict.fromkeys(map(_stem, dict.fromkeys(_WORD.findall(_fold(f"{message.subject} {message.body}"))))))
-    text = " ".join(words)
+    words = _words(f"{message.subject} {message.body}")
+    text = " ".join(dict.fromkeys([sent_by(message.sender), *map(sent_to, recipients), *words]))
     if len(text) * 4 > _MAX_INDEX_BYTES:
         text = text.encode()[:_MAX_INDEX_BYTES].decode(errors="ignore").rstrip()
     return text
@@ -27,8 +27,12 @@ def indexed(message: MessageRow, recipients: Iterable[str]) -> str:
 
 def wanted(query: str) -> list[str]:
     """The words of a query. Nothing in it is syntax, except that `cert*` matches words that start so."""
-    terms = _TERM.findall(_fold(query))
-    return [*dict.fromkeys(_stem(word) + (star if len(word) > 2 else "") for word, star in terms)]
+    terms = []
+    for part in query.split():
+        terms += (words := _words(part))
+        if part.endswith("*") and words and len(words[-1]) > 2:
+            terms[-1] += "*"
+    return [*dict.fromkeys(terms)]
 
 
 def sent_by(name: str) -> str:
@@ -39,10 +43,11 @@ def sent_to(name: str) -> str:
     return f"0t{name.encode().hex()}"
 
 
-def _fold(text: str) -> str:
-    return text.lower() if text.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-
-
-def _stem(word: str) -> str:
-    plural = len(word) > 3 and word[-1] == "s" and word[-2] != "s"
-    return (word[:-1] if plural else word)[:_MAX_WORD_CHARS]
+def _words(text: str) -> list[str]:
+    """In lower case, without accents or a plural's s."""
+    if text.isascii():
+        spaced = text.lower().encode().translate(_ASCII_WORDS).decode()
+    else:
+        spaced = " ".join(_WORD.findall(_ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())))
+    words = _PLURAL.sub(" ", f"{spaced} ").split()
+    return [word[:_MAX_WORD_CHARS] for word in words] if max(map(len, words), default=0) > _MAX_WORD_CHARS else words

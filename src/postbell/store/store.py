@@ -25,8 +25,9 @@ class Store:
         self._idle: list[Connection] = []
         database.listen(self._heard)
 
-    def write(self, work: Callable[[Transaction], T]) -> Awaitable[T]:
-        return self._writer.submit(work)
+    def write(self, work: Callable[[Transaction], T], replay_key: str | None = None) -> Awaitable[T]:
+        """`replay_key` is the row of `replays` that the work will look for, so that a group's are fetched at once."""
+        return self._writer.submit(work, replay_key)
 
     async def read(self, work: Callable[[Transaction], T], *, quick: bool = False) -> T:
         """`quick` promises a few indexed rows, which SQLite finds faster than a thread can be woken."""

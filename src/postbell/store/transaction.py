@@ -6,7 +6,7 @@ attributes, and statements go straight to the driver: an ORM's work per row woul
 
 import functools
 from collections import namedtuple
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 from sqlmodel import SQLModel
@@ -14,7 +14,6 @@ from sqlmodel import SQLModel
 from postbell.store.database import SEARCH, Connection
 
 M = TypeVar("M", bound=SQLModel)
-T = TypeVar("T")
 
 
 class Shape(NamedTuple):
@@ -85,13 +84,13 @@ class Transaction:
     def get(self, model: type[M], /, *key: Any) -> M | None:
         """The row with this primary key."""
         shape = shape_of(model)
-        if (row := self._memo.get((shape.table, *key))) is None:
+        if (name := (shape.table, *key)) not in self._memo:
             # A waiting insert would have been in the memo, so there is nothing to flush.
             found = self._connection.run(shape.select + shape.by_key, dict(zip(shape.keys, key, strict=True)))
-            if not (rows := found.fetchall()):
-                return None
-            row = self._memo[(shape.table, *key)] = shape.row._make(rows[0])
-        return cast(M, row)
+            rows = found.fetchall()
+            self._memo[name] = shape.row._make(rows[0]) if rows else None
+        row: M | None = self._memo[name]
+        return row
 
     def need(self, model: type[M], /, *key: Any) -> M:
         """A row that another row names, and that therefore exists."""
@@ -122,11 +121,19 @@ class Transaction:
         rows = self._query(sql, params).fetchall()
         return rows[0][0] if rows else None
 
-    def cached(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """An answer kept until the next `execute`. For hints that may be a moment old, never for rules."""
-        if key not in self._memo:
-            self._memo[key] = compute()
-        return cast(T, self._memo[key])
+    def hint(self, sql: str, /, **params: Any) -> Any:
+        """A `value` that may miss what this group has written. For advice, never for rules."""
+        if (key := (sql, *params.values())) not in self._memo:
+            rows = self._connection.run(sql, params).fetchall()
+            self._memo[key] = rows[0][0] if rows else None
+        return self._memo[key]
+
+    def prefetch(self, model: type[SQLModel], keys: Sequence[str]) -> None:
+        """Answer in one query the `get` that each request of a group is going to make."""
+        shape = shape_of(model)
+        self._memo.update({(shape.table, key): None for key in keys})
+        for row in self.select(model, f"WHERE {shape.keys[0]} IN :keys", keys=keys):
+            self._remember(row)
 
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         self.flush()

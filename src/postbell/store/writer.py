@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from postbell.store.database import Connection, Database
+from postbell.store.tables.members import ReplayRow
 from postbell.store.transaction import Transaction
 from postbell.wire.errors import Unavailable
 
@@ -21,6 +22,7 @@ _MAX_GROUP = 128
 class _Request:
     work: Callable[[Transaction], Any]
     future: asyncio.Future[Any]
+    replay_key: str | None
     result: Any = None
     error: Exception | None = None
 
@@ -37,14 +39,14 @@ class Writer:
         self._thread = threading.Thread(target=self._serve, name="postbell-writer", daemon=True)
         self._thread.start()
 
-    def submit(self, work: Callable[[Transaction], T]) -> asyncio.Future[T]:
+    def submit(self, work: Callable[[Transaction], T], replay_key: str | None) -> asyncio.Future[T]:
         """Resolves once the work is on disk. The work may be run again, so it must only touch its transaction."""
         if self._closed:
             raise Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
         future: asyncio.Future[T] = self._loop.create_future()
         if not self._arrived:
             self._loop.call_soon(self._hand_over)
-        self._arrived.append(_Request(work, future))
+        self._arrived.append(_Request(work, future, replay_key))
         return future
 
     async def close(self) -> None:
@@ -88,6 +90,8 @@ class Writer:
     def _commit(self, group: list[_Request]) -> set[str]:
         connection = self._begin()
         transaction = Transaction(connection)
+        if len(keys := [request.replay_key for request in group if request.replay_key]) > 1:
+            transaction.prefetch(ReplayRow, keys)
         for request in group:
             try:
                 request.result, request.error = request.work(transaction), None
