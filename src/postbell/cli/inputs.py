@@ -28,7 +28,7 @@ def read_text(text: str | None, file: str | None, *, piped: bool = False) -> str
         return None
     # UTF-16 takes up to twice the room of the UTF-8 that the limit counts.
     raw = read_bytes(file, 2 * MAX_BODY_BYTES + 2)
-    content = decode_text(raw).replace("\r\n", "\n")
+    content = decode_text(raw).replace("\r\n", "\n").replace("\r", "\n")
     if len(raw) > 2 * MAX_BODY_BYTES + 2 or len(content.encode()) > MAX_BODY_BYTES:
         raise TooLarge(f"The text in {_name(file)} is over the 1 MiB limit. Send it with --attach instead.")
     if "\x00" in content:

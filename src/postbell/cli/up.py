@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from postbell.cli.output import print_json, say, wants_json
+from postbell.client import Client
 from postbell.files import default_home
 
 if TYPE_CHECKING:
@@ -39,10 +40,13 @@ def up(home: Path | None, host: str, port: int, database: str | None, agents: Pa
 
 def _greet(served: "Serving", home: Path, team: Path, demo: bool) -> None:
     names = served.runner.agents if served.runner else []
+    with Client(served.url, served.owner_token) as owner:
+        console = owner.logins.link().url
     if wants_json():
-        print_json({"url": served.url, "home": str(home), "agents": names})
+        print_json({"url": served.url, "console": console, "home": str(home), "agents": names})
     else:
         say(f"Postbell is listening on {served.url}", bold=True)
+        say(f"  Console   {console}  (works once; `postbell open` makes another)")
         say(f"  API docs  {served.url}/schema")
         say(f"  Home      {home}")
         say(f"  Agents    {', '.join(names[:20]) + (' …' if len(names) > 20 else '') or f'none yet in {team}'}")

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from postbell.client.bridges import Bridges
 from postbell.client.credentials import find_token, find_url
+from postbell.client.logins import Logins
 from postbell.client.nouns import Agents, Audit, Jobs, Members, Runs, Schedules, Sessions
 from postbell.client.transport import Transport, segment
 from postbell.wire import mail
@@ -38,6 +39,7 @@ class Client:
         self.runs = Runs(self._http)
         self.jobs = Jobs(self._http)
         self.schedules = Schedules(self._http)
+        self.logins = Logins(self._http)
         self.bridges = Bridges(self._http)
 
     def __enter__(self) -> Self:

@@ -86,6 +86,7 @@ class Transport:
 
     def stream(self, path: str) -> Iterator[bytes]:
         """The chunks of a long answer. A broken stream raises; it is not retried."""
+        self.close()  # A kept connection may have gone stale, and there is no second try.
         try:
             response = self._exchange("GET", path, None, {}, 0)
             while chunk := response.read1(65536):

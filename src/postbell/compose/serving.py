@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import importlib.util
 import logging
 import socket
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 import uvicorn
 
 from postbell.bridges import notifications
+from postbell.bridges.service import run_bridges
 from postbell.compose.home import Home
 from postbell.hub import cluster, sessions, sweeps
 from postbell.hub.hub import Clock, Hub
@@ -26,7 +26,8 @@ from postbell.workspace import current
 
 log = logging.getLogger("postbell")
 
-_LEAD_CHECK_SECS = 0.25
+_BACKLOG = 4096
+_LEAD_CHECK_SECS = 0.5
 _RESTART_SECS = 1
 
 
@@ -57,15 +58,17 @@ async def serving(
         token = await hub.do(sessions.owner_token, home.owner_token())
         home.keep_owner_token(token)
         url = _url(host, listener.getsockname()[1])
+        listener.listen(_BACKLOG)  # Only now: whoever finds the port open can rely on the owner's token.
         await stack.enter_async_context(_listening(hub, home, listener))
         home.keep_url(url)
         runner = await stack.enter_async_context(_running(hub, home, url, agents, database)) if agents else None
         await sweeps.sweep(hub)
         hub.ready.set()
-        duties = [sweeps.keep_sweeping(hub), _while_leading(hub, lambda: notifications.keep_sending(hub))]
-        if importlib.util.find_spec("postbell.bridges.service"):
-            run_bridges = importlib.import_module("postbell.bridges.service").run_bridges
-            duties.append(_while_leading(hub, lambda: run_bridges(hub, home.path)))
+        duties = [
+            sweeps.keep_sweeping(hub),
+            _while_leading(hub, lambda: notifications.keep_sending(hub)),
+            _while_leading(hub, lambda: run_bridges(hub, home.path)),
+        ]
         if home.settings.dead_man_url:
             duties.append(_while_leading(hub, lambda: notifications.keep_pinging(hub)))
         for duty in duties:
@@ -75,8 +78,14 @@ async def serving(
 
 def _bind(host: str, port: int) -> socket.socket:
     try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)[0][0]
-        return socket.create_server((host, port), family=family, backlog=4096)
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        family, kind, protocol, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        with contextlib.ExitStack() as on_failure:
+            listener = on_failure.enter_context(socket.socket(family, kind, protocol))
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+            on_failure.pop_all()
+            return listener
     except (OSError, UnicodeError) as error:
         if getattr(error, "errno", None) == errno.EADDRINUSE:
             raise Conflict(
@@ -122,7 +131,7 @@ async def _listening(hub: Hub, home: Home, listener: socket.socket) -> AsyncIter
         access_log=False,  # A path may hold a sign-in link's code.
         server_header=False,
         proxy_headers=False,
-        backlog=4096,
+        backlog=_BACKLOG,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=2,
     )
@@ -161,7 +170,7 @@ async def _while_leading(hub: Hub, duty: Callable[[], Awaitable[None]]) -> None:
             task = asyncio.ensure_future(duty())
             try:
                 while hub.leads and not task.done():
-                    await asyncio.wait([task], timeout=_LEAD_CHECK_SECS * 2)
+                    await asyncio.wait([task], timeout=_LEAD_CHECK_SECS)
             finally:
                 await _cancel(task)
             if not task.cancelled() and (error := task.exception()):

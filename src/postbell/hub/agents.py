@@ -76,7 +76,7 @@ def agent_views(act: Act, name: str | None = None) -> list[Agent]:
         views.append(
             Agent(
                 name=agent.name,
-                runtime=spec.runtime if spec else None,
+                runtime=spec.runtime if spec and not spec.problem else None,
                 model=spec.model if spec else None,
                 runner=agent.runner,
                 reachable=agent.name in seats or (bool(agent.startable) and agent.runner in present),

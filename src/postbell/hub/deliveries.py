@@ -14,6 +14,7 @@ from postbell.store.tables.mail import ClaimRow, DeliveryRow, MessageRow
 from postbell.wire.base import MAX_SUBJECT_CHARS, Page, clip
 from postbell.wire.errors import Conflict, Forbidden, Invalid
 from postbell.wire.mail import PRIORITIES, Block, Claim, Delivery, Done, DoneNotes, Fail, Progress, Send
+from postbell.wire.members import HUB
 
 
 @writes(Capability.WORK)
@@ -130,6 +131,8 @@ def _finish(act: Act, message: MessageRow, delivery: DeliveryRow, request: Done)
         raise _stale(delivery, request.attempt)
     if delivery.state == "done" and delivery.closed_session == act.caller.session:
         return delivery
+    if delivery.closed_by == HUB:
+        return delivery  # The hub withdrew its own note while it was being read, which is no fault of the reader's.
     _require_current(act, delivery)
     _require_unblocked(act, delivery)
     summary = request.summary.strip()

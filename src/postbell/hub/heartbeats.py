@@ -50,7 +50,7 @@ def tick_due(act: Act) -> None:
         if is_due and (hours is None or hours.holds(act.now)):
             agent = _tick(act, agent, heartbeat)
         if 0 < heartbeat.max_ticks <= agent.ticks:
-            act.tx.update(agent, tick_at=None, heartbeat_stopped=f"it has had its {heartbeat.max_ticks} ticks")
+            act.tx.update(agent, tick_at=None, heartbeat_stopped=f"it has reached max_ticks ({heartbeat.max_ticks})")
         else:
             tick_at = next_tick(act, heartbeat, agent.tick_at if is_due else None)
             act.tx.update(agent, tick_at=tick_at, tick_planned_at=act.now)

@@ -163,7 +163,7 @@ def _end(act: Act, job: JobRow, status: str, **results: Any) -> JobRow:
     note = job_notices.announce(
         act, job, f"{status} after all" if correction else status, job_notices.result_of(act, job)
     )
-    job = act.tx.update(job, result=note.id, summary_state="pending")
+    job = act.tx.update(job, result=note.id, summary_state="pending", summary_text=None)
     transitions.settle_waiters(act, job.id)
     return job
 

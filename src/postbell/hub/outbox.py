@@ -43,7 +43,13 @@ def withdraw(act: Act, about: str) -> None:
 def take_due(act: Act) -> list[Notice]:
     """Up to 20, oldest first. One that is not settled, because its hub died, comes round again."""
     notices = []
-    for row in act.tx.select(NoticeRow, "WHERE next_at <= :now ORDER BY next_at LIMIT 20", now=act.now):
+    # In a job's chat, "completed" must not overtake a "started" that is waiting to be tried again.
+    due = (
+        "WHERE next_at <= :now AND NOT (channel LIKE 'chat %' AND EXISTS (SELECT 1 FROM outbox older "
+        "WHERE older.next_at > :now AND older.created_at < outbox.created_at AND older.channel = outbox.channel "
+        "AND coalesce(older.target, '') = coalesce(outbox.target, ''))) ORDER BY created_at LIMIT 20"
+    )
+    for row in act.tx.select(NoticeRow, due, now=act.now):
         if url := _url(act.settings, row):
             act.tx.update(row, next_at=act.now + _SENDING_SECS)
             notices.append(Notice(row.id, url, row.title, row.body))

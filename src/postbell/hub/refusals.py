@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from postbell.hub import doorbell
-from postbell.hub.capabilities import Capability
+from postbell.hub.capabilities import BY_SESSION_KIND, Capability
 from postbell.hub.messages import get_message
 from postbell.hub.operation import Act
 from postbell.store.tables.audit import RefusalRow
@@ -26,7 +26,8 @@ def refuse(act: Act, verb: str, capability: Capability, message_ids: Sequence[st
     elif capability in (Capability.ADMINISTER, Capability.METRICS):
         detail = f"Only an admin may `{verb}`. Ask the owner."
     else:
-        detail = f"`{verb}` is for a heartbeat, job, bridge or runner session. A main session sends mail instead."
+        kinds = " or ".join(kind for kind, granted in BY_SESSION_KIND.items() if capability in granted) or "other"
+        detail = f"`{verb}` is for {kinds} sessions, and this is a main one. `postbell session open` makes one."
     messages = record(act, verb, message_ids, "not_permitted")
     if kind == "heartbeat" and capability is Capability.WORK:
         for message in messages:

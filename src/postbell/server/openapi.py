@@ -28,7 +28,7 @@ _BINARY = {"type": "string", "format": "binary"}
 
 @functools.cache
 def document() -> dict[str, Any]:
-    answers = [route.operation.answer for route in ROUTES if not route.media_types]
+    answers = [route.answer or route.operation.answer for route in ROUTES if not route.media_types]
     bodies = [route.body for route in ROUTES if route.body not in (None, bytes)]
     kinds = [*dict.fromkeys([Problem, Health, *answers, *bodies])]
     schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
@@ -72,7 +72,8 @@ def _describe(route: Route, schema_of: dict[Any, Any]) -> dict[str, Any]:
         "responses": {
             str(route.status): {
                 "description": "OK",
-                "content": answer or {"application/json": {"schema": schema_of[route.operation.answer]}},
+                "content": answer
+                or {"application/json": {"schema": schema_of[route.answer or route.operation.answer]}},
             }
         },
     }

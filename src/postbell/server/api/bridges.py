@@ -29,9 +29,26 @@ async def _remove(call: Call) -> Bridge:
 _ONE = "/v1/bridges/{name}"
 
 ROUTES = [
-    Route("POST", "/v1/bridges", bridges.add_bridge, "Add a bridge", body=AddBridge, status=201, serve=_add),
+    Route(
+        "POST",
+        "/v1/bridges",
+        bridges.add_bridge,
+        "Add a bridge",
+        body=AddBridge,
+        status=201,
+        serve=_add,
+        answer=BridgeCheck,
+    ),
     Route("GET", "/v1/bridges", bridges.list_bridges, "List bridges"),
-    Route("POST", f"{_ONE}/check", bridges.restart_bridge, "Try a bridge's folder", serve=_check),
-    Route("POST", f"{_ONE}/login", bridges.restart_bridge, "Replace its credentials", body=BridgeLogin, serve=_login),
+    Route("POST", f"{_ONE}/check", bridges.restart_bridge, "Try a bridge's folder", serve=_check, answer=BridgeCheck),
+    Route(
+        "POST",
+        f"{_ONE}/login",
+        bridges.restart_bridge,
+        "Replace its credentials",
+        body=BridgeLogin,
+        serve=_login,
+        answer=BridgeCheck,
+    ),
     Route("DELETE", _ONE, bridges.remove_bridge, "Remove a bridge", serve=_remove),
 ]

@@ -45,8 +45,10 @@ class Route:
     query: type | None = None
     status: int = 200
     serve: Callable[[Call], Awaitable[Any]] | None = None
+    answer: type | None = None
+    """What `serve` returns, if that is not what the operation does."""
     media_types: Sequence[str] = ()
-    """For an answer that is not the operation's result as JSON."""
+    """For an answer that is not JSON."""
 
     def handler(self) -> HTTPRouteHandler:
         async def handle(request: AnyRequest) -> Response[Any]:

@@ -48,3 +48,13 @@ class ReplayRow(SQLModel, table=True):
     request: str
     answer: str
     created_at: float
+
+
+class LoginRow(SQLModel, table=True):
+    """A one-time sign-in link that has not been used. `session` made it."""
+
+    __tablename__ = "logins"
+
+    code_hash: str = Field(primary_key=True)
+    session: str
+    expires_at: float

@@ -243,6 +243,13 @@ def _create_tables() -> None:
     _index("jobs_newest", "jobs", ["started_at", "id"])
     _index("jobs_running", "jobs", ["member", "lease_until"], where="lease_until IS NOT NULL")
     op.create_table(
+        "logins",
+        sa.Column("code_hash", sa.String(), nullable=False),
+        sa.Column("session", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("code_hash"),
+    )
+    op.create_table(
         "members",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
