@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 
 from postbell.client import Client
 from postbell.wire.audit import AuditQuery
-from postbell.wire.errors import Unavailable
+from postbell.wire.errors import PostbellError, Unavailable
 
 POSTBELL = [sys.executable, "-m", "postbell"]
 
@@ -265,3 +265,14 @@ class HubProcess(Team):
 
     def __exit__(self, *exception):
         self.stop()
+
+
+@contextlib.contextmanager
+def refused(code, saying=""):
+    """The block must be refused with this problem code, and a detail that holds these words."""
+    try:
+        yield
+    except PostbellError as error:
+        assert (error.code, saying in error.detail) == (code, True), f"{error.code}: {error.detail}"
+    else:
+        raise AssertionError(f"it was not refused with {code}")

@@ -1,0 +1,163 @@
+import json
+import threading
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
+
+import pytest
+
+from tests.harness import eventually
+
+HOUR = 3600
+
+
+@pytest.fixture
+def channel():
+    """A chat service on this machine, which Apprise posts JSON to."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status = server.status
+            (server.received if status == 200 else server.refused).append(f"{notice['title']}\n{notice['message']}")
+            self.send_response(status)
+            self.end_headers()
+
+        def do_GET(self):
+            server.pings += 1
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *args):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.received, server.refused, server.status, server.pings = [], [], 200, 0
+        server.url = f"json://127.0.0.1:{server.server_port}/"
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def all_sent(hub):
+    eventually(lambda: hub.do(lambda act: not act.tx.value("SELECT count(*) FROM outbox")))
+
+
+def test_an_unanswered_task_is_rung_again_then_its_sender_is_told_then_a_person(make_hub, channel):
+    hub = make_hub(notify_urls=[channel.url])
+    li, bob = hub.agent("li"), hub.agent("bob")
+    task = bob.send("li", "Audit the LAN").id
+    assert li.wait(0).messages == [task]
+    hub.advance(1790)
+    assert (li.wait(0).messages, bob.inbox().items) == ([task], [])
+    hub.advance(11)
+    assert ([item.subject for item in bob.inbox().items], hub.owner.alerts().items) == (["Stuck: Audit the LAN"], [])
+    hub.advance(1801)
+    assert [(alert.kind, alert.message) for alert in hub.owner.alerts().items] == [("unanswered", task)]
+    assert task in eventually(lambda: channel.received)[0]
+    li.claim(task)
+    assert hub.owner.alerts().items == bob.inbox().items == []
+
+
+def test_a_live_heartbeat_is_never_rung_in_place_of_an_unreachable_main(hub):
+    hub.owner.members.add("li")
+    heartbeat = hub.session("li", "heartbeat")
+    task = hub.owner.send("li", "Task").id
+    assert hub.http("POST", "/v1/rings/wait", {"timeout_seconds": 0}, heartbeat.token).status == 403
+    hub.owner.agents.pause("li")
+    hub.advance(1801)
+    assert hub.events(action="ring") == []
+    assert [(alert.message, alert.person) for alert in hub.owner.alerts().items] == [(task, "owner")]
+    assert "No notification channel" in hub.owner.status().warnings[0]
+
+
+def test_an_agent_that_says_on_it_and_goes_quiet_is_escalated_though_it_is_alive(hub):
+    li = hub.agent("li")
+    estimated = hub.owner.send("li", "Has an estimate").id
+    due = hub.owner.send("li", "Has a due time", due=datetime.fromtimestamp(hub.now() + 1500, UTC)).id
+    li.claim(estimated, estimate_seconds=700)
+    alerted = []
+    for _ in range(4):
+        for task in (estimated, due):
+            li.progress(task, "On it")
+        hub.advance(400)
+        alerted.append({alert.message for alert in hub.owner.alerts().items})
+    assert alerted == [set(), {estimated}, {estimated}, {estimated, due}]
+    li.progress(due, "Still on it")
+    assert len(hub.owner.alerts(ended=True).items) == len(hub.owner.alerts().items) == 2
+
+
+def test_unhandled_replies_and_long_blocks_reach_a_person(hub):
+    li = hub.agent("li")
+    blocked = hub.owner.send("li", "Task").id
+    li.block(blocked, "Which one?")
+    reply = hub.owner.send("li", "An answer", kind="note").id
+    hub.advance(4 * HOUR + 1)
+    assert {alert.message: alert.kind for alert in hub.owner.alerts().items} == {
+        blocked: "blocked",
+        reply: "unanswered",
+    }
+
+
+def test_quiet_hours_put_escalation_off_except_for_urgent_mail(make_hub):
+    hub = make_hub(
+        now=datetime(2027, 1, 1, 23, tzinfo=UTC).timestamp(), quiet_hours="22:00-07:00", timezone="Europe/Paris"
+    )
+    hub.agent("li")
+    normal, urgent = (hub.owner.send("li", "Task", priority=priority).id for priority in ("normal", "urgent"))
+    hub.advance(7 * HOUR - 1)
+    assert [alert.message for alert in hub.owner.alerts().items] == [urgent]
+    hub.advance(1)
+    assert {alert.message for alert in hub.owner.alerts().items} == {urgent, normal}
+
+
+def test_asking_for_approval_notifies_once_reminds_at_widening_gaps_and_the_answer_wakes_the_asker(make_hub, channel):
+    hub = make_hub(now=1e9, notify_people={"owner": [channel.url]}, blocked_after_secs=1e6)
+    li = hub.agent("li")
+    task = hub.owner.send("li", "Deploy").id
+    approval = li.send("owner", "May I deploy?").id
+    li.block(task, "Needs approval", on=[approval])
+    all_sent(hub)
+    assert len(channel.received) == 1
+    assert f"postbell done {approval}" in channel.received[0]
+    reminded_at = []
+    for step in range(1, 17):
+        hub.advance(1800)
+        all_sent(hub)
+        reminded_at += [step] * (len(channel.received) - 1 - len(reminded_at))
+    assert [later - earlier for earlier, later in pairwise(reminded_at)] == [2, 4, 8]
+    hub.owner.done(approval, "Go ahead")
+    assert task in li.wait(0).messages
+    li.done(task, "Deployed")
+    all_sent(hub)
+    assert (channel.received[-1].splitlines()[:2], hub.owner.alerts().items) == (["Done by li: Deploy", "Deployed"], [])
+
+
+def test_a_notification_is_retried_across_a_restart_until_it_arrives(make_hub, channel):
+    hub = make_hub(now=1e9, notify_urls=[channel.url])
+    channel.status = 500
+    hub.agent("li").send("owner", "Look at this")
+    eventually(lambda: hub.do(lambda act: act.tx.value("SELECT attempts FROM outbox")))
+    assert (len(channel.refused), hub.owner.status().unsent_notifications) == (1, 1)
+    channel.status = 200
+    hub.restart(down_for=10)
+    all_sent(hub)
+    assert len(channel.received) == 1
+
+
+def test_many_alerts_at_once_are_one_notification(make_hub, channel):
+    hub = make_hub(notify_urls=[channel.url])
+    hub.agent("li")
+    for _ in range(15):
+        hub.owner.send("li", "Task")
+    hub.advance(1801)
+    all_sent(hub)
+    assert [notice.splitlines()[0] for notice in channel.received] == ["Postbell: 15 things need you"]
+
+
+def test_the_dead_mans_switch_is_pinged_and_health_fails_when_sweeps_stop(make_hub, channel):
+    hub = make_hub(dead_man_url=f"http://127.0.0.1:{channel.server_port}/", dead_man_secs=0.02, sweep_secs=1000)
+    eventually(lambda: channel.pings > 1)
+    assert hub.http("GET", "/healthz", token="").status == 200
+    hub.hub.swept_at -= 6000
+    assert hub.http("GET", "/healthz", token="").json["code"] == "sweeps_stopped"
