@@ -16,6 +16,11 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+CLIS ?= .runtimes
+test-runtimes: .venv/.installed-dev  ## Drive the real agent CLIs, offline. Linux only.
+	tests/runtimes/install.sh $(CLIS)
+	tests/runtimes/offline.sh $(CLIS) $(BIN)/pytest tests/runtimes -m real_runtime $(ARGS)
+
 torture: .venv/.installed-dev
 	$(BIN)/python -m tests.torture $(ARGS)
 
