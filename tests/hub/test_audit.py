@@ -92,6 +92,8 @@ def test_the_audit_says_who_marked_what_done_and_pages_both_ways(history):
     newest = history.owner.audit.list(AuditQuery(order="newest", limit=2))
     older = history.owner.audit.list(AuditQuery(order="newest", limit=2, cursor=newest.next))
     assert [event.seq for event in newest.items + older.items] == [event.seq - back for back in range(4)]
+    assert [event.action for event in history.events(member="li", order="newest")] == ["done", "claim"]
+    assert [event.action for event in history.events(session_kind="main")][-4:] == ["send", "send", "claim", "done"]
     history.advance(600)
     history.li.claim(history.open_task)
     between = datetime.fromtimestamp(history.now() - 30, UTC)

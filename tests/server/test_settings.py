@@ -8,7 +8,13 @@ from postbell.hub.cadence import next_cron
 from postbell.hub.settings import Settings, load_settings
 from tests.harness import refused
 
-WRITTEN = '# Café\nESCALATE_AFTER_SECS = 60\nrate_limit = 5\nnotify_urls = "json://a json://b"\n[notify_people]\nOwner = "x"\n'
+WRITTEN = """# Café
+ESCALATE_AFTER_SECS = 60
+rate_limit = 5
+notify_urls = "json://a json://b"
+[notify_people]
+Owner = "x"
+"""
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

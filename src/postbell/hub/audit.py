@@ -8,67 +8,88 @@ from postbell.hub.capabilities import Capability
 from postbell.hub.members import find_member
 from postbell.hub.messages import readable_message
 from postbell.hub.operation import Act, reads
-from postbell.hub.paging import Where, numbers_in, page
+from postbell.hub.paging import LAST_SEQ, Where, numbers_in, page
 from postbell.hub.views import when
 from postbell.wire.audit import AuditQuery, Event
 from postbell.wire.base import Page, fold_name
 from postbell.wire.members import HUB
 
 _SLACK_SECS = 60
+_OFF_INDEX = " || ''"
 _MY_MAIL = (
     "message_seq IN (SELECT seq FROM deliveries WHERE recipient = :me "
     "UNION SELECT seq FROM messages WHERE sender = :me)"
 )
 
 
+_ACTIONS = (
+    "WITH RECURSIVE known(action) AS (SELECT min(action) FROM audit_events UNION ALL "
+    "SELECT (SELECT min(action) FROM audit_events WHERE action > known.action) FROM known WHERE action IS NOT NULL) "
+    "SELECT action FROM known WHERE action IS NOT NULL"
+)
+"""Every action in the audit, at one index probe each."""
+
+
 @reads(Capability.OVERSEE, name="audit")
 def list_events(act: Act, query: AuditQuery) -> Page[Event]:
-    newest = query.order == "newest"
-    where = _filters(act, query)
-    if query.cursor:
-        where.add(f"seq {'<' if newest else '>'} :cursor", cursor=numbers_in(query.cursor, 1)[0])
+    order = "seq DESC" if query.order == "newest" else "seq"
     # A refusal names a message that its member may have had no right to read.
-    hidden = "" if act.caller.admin else f" AND {_MY_MAIL}"
-    order = "seq DESC" if newest else "seq"
+    if_readable = "" if act.caller.admin else f" AND {_MY_MAIL}"
     rows = act.tx.rows(
-        f"SELECT e.*, (SELECT subject FROM messages m WHERE m.seq = e.message_seq{hidden}) AS subject, "
-        "(SELECT r.count FROM refusals r WHERE r.seq = e.seq) AS repeats FROM audit_events e "
-        f"WHERE seq IN (SELECT seq FROM audit_events {where} ORDER BY {order} LIMIT :limit) ORDER BY {order}",
-        **{**where.params, "limit": query.limit + 1, "me": act.caller.member},
+        f"SELECT e.*, (SELECT subject FROM messages m WHERE m.seq = e.message_seq{if_readable}) AS subject, "
+        "(SELECT r.count FROM refusals r WHERE r.seq = e.seq) AS repeats "
+        f"FROM audit_events e WHERE seq IN :seqs ORDER BY {order}",
+        seqs=_matching(act, query, order),
+        me=act.caller.member,
     )
     return page(rows, query.limit, _view, lambda row: str(row.seq))
 
 
-def _filters(act: Act, query: AuditQuery) -> Where:
+def _matching(act: Act, query: AuditQuery, order: str) -> list[int]:
+    """One more than a page. `|| ''` keeps a filter off its index, where a planner would pick the wrong one."""
+    where = _bounds(act, query)
     member = query.member and (HUB if fold_name(query.member) == HUB else find_member(act, query.member).name)
-    action = query.action and query.action.lower()
-    where = Where()
+    filters = {"member": member, "session_kind": query.session_kind}
+    leading = None
     if query.message:
         where.equal(message_seq=readable_message(act, query.message).seq)
     elif not act.caller.admin:
-        where.add(f"(member = :me OR {_MY_MAIL})")
-    # Only the most selective filter may use its index: a planner without statistics cannot tell which that is.
-    indexed = bool(query.message)
-    for column, value in (("member", member), ("session_kind", query.session_kind)):
-        where.add(f"{column}{_unindexed(indexed)} = :{column}", **{column: value})
-        indexed = indexed or bool(value)
-    where.add(f"action{_unindexed(bool(query.message))} = :action", action=action)
-    # Events are in time order but for clock changes, so the time index gives bounds and the rows decide.
+        where.add(f"seq IN (SELECT seq FROM audit_events WHERE member = :me OR {_MY_MAIL})", me=act.caller.member)
+    elif query.session_kind and (query.session_kind != "main" or not member):
+        leading = "session_kind"
+    else:
+        leading = "member" if member else "action" if query.action else None
+    for column, value in filters.items():
+        where.add(f"{column}{'' if column == leading else _OFF_INDEX} = :{column}", **{column: value})
+
+    # The indexes are in order within an action, so a filter without one takes a page of each and merges them.
+    actions = [query.action.lower()] if query.action else act.tx.column(_ACTIONS) if leading else []
+    each = [f"action{'' if leading else _OFF_INDEX} = :action{number}" for number in range(len(actions))] or ["TRUE"]
+    pages = " UNION ALL ".join(
+        f"SELECT seq FROM (SELECT seq FROM audit_events {where} AND {action} ORDER BY {order} LIMIT :limit) AS part"
+        for action in each
+    )
+    named = {f"action{number}": action for number, action in enumerate(actions)}
+    return act.tx.column(f"{pages} ORDER BY {order} LIMIT :limit", limit=query.limit + 1, **named, **where.params)
+
+
+def _bounds(act: Act, query: AuditQuery) -> Where:
+    """Events are in time order but for clock changes, so the time index gives a range and the rows decide."""
+    where, low, high = Where(), 0, LAST_SEQ
     if query.since:
         since = query.since.timestamp()
-        first = act.tx.value("SELECT seq FROM audit_events WHERE at >= :at ORDER BY at LIMIT 1", at=since - _SLACK_SECS)
-        where.add("at + 0 >= :since AND seq >= :first", since=since, first=first or 2**62)
+        first = "SELECT seq FROM audit_events WHERE at >= :at ORDER BY at, seq LIMIT 1"
+        low = act.tx.value(first, at=since - _SLACK_SECS) or LAST_SEQ
+        where.add("at + 0 >= :since", since=since)
     if query.until:
         until = query.until.timestamp()
-        last = act.tx.value(
-            "SELECT seq FROM audit_events WHERE at < :at ORDER BY at DESC, seq DESC LIMIT 1", at=until + _SLACK_SECS
-        )
-        where.add("at + 0 < :until AND seq <= :last", until=until, last=last or 0)
-    return where
-
-
-def _unindexed(yes: bool) -> str:
-    return " || ''" if yes else ""
+        last = "SELECT seq FROM audit_events WHERE at < :at ORDER BY at DESC, seq DESC LIMIT 1"
+        high = act.tx.value(last, at=until + _SLACK_SECS) or 0
+        where.add("at + 0 < :until", until=until)
+    if query.cursor:
+        (cursor,) = numbers_in(query.cursor, 1)
+        low, high = (low, min(high, cursor - 1)) if query.order == "newest" else (max(low, cursor + 1), high)
+    return where.add("seq BETWEEN :low AND :high", low=low, high=high)
 
 
 def _view(row: Any) -> Event:
