@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import os
+import statistics
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from dataclasses import dataclass, field
 import uvloop
 
 from benchmarks.measure import percentile
+
+TASK = {"to": ["li"], "subject": "Pull this week's metrics", "body": "Followers, posts and replies. CSV is fine. " * 5}
 
 _KEY_PREFIX = os.urandom(6).hex().encode()
 _keys = itertools.count()
@@ -88,3 +91,28 @@ async def drive(port, requests, seconds, allowed=(200, 201), pause=0):
 
 def hammer(port, requests, seconds, **options):
     return uvloop.run(drive(port, requests, seconds, **options))
+
+
+def alternate(*loads, rounds=5):
+    """Run each load in turn, several times, so that a noisy spell hits them all. Returns a list of runs for each."""
+    return list(zip(*[[load() for load in loads] for _ in range(rounds)], strict=True))
+
+
+def median_ratio(runs, baselines, figure):
+    return statistics.median(figure(run) / figure(base) for run, base in zip(runs, baselines, strict=True))
+
+
+def typical(runs, figure):
+    return statistics.median(map(figure, runs))
+
+
+def rate(load):
+    return load.rate
+
+
+def p50(load):
+    return load.ms(0.5)
+
+
+def p99(load):
+    return load.ms(0.99)
