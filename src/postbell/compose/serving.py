@@ -23,6 +23,7 @@ from postbell.store import schema
 from postbell.store.database import Database
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unavailable
 from postbell.workspace import current
+from postbell.workspace.agents import record_agents
 
 log = logging.getLogger("postbell")
 
@@ -61,6 +62,8 @@ async def serving(
         listener.listen(_BACKLOG)  # Only now: whoever finds the port open can rely on the owner's token.
         await stack.enter_async_context(_listening(hub, home, listener))
         home.keep_url(url)
+        if agents:
+            record_agents(home.path, agents)
         runner = await stack.enter_async_context(_running(hub, home, url, agents, database)) if agents else None
         await sweeps.sweep(hub)
         hub.ready.set()
