@@ -14,7 +14,7 @@ from postbell.cli.status import condition
 from postbell.client import Client
 from postbell.files import default_home
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unreachable
-from postbell.workspace.agents import STARTER_COMMAND, NewAgent
+from postbell.workspace.agents import STARTER_COMMAND, NewAgent, default_agents
 from postbell.workspace.config import RUNTIMES
 from postbell.workspace.lint import lint
 
@@ -24,7 +24,7 @@ agents_folder = click.option(
     "--agents",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The folder that holds a folder for each agent. [default: HOME/agents]",
+    help="The folder that holds a folder for each agent. [default: the one that `up` last used, else HOME/agents]",
 )
 _name = click.argument("name", shell_complete=member_names)
 
@@ -59,7 +59,7 @@ def add(
     runtime = runtime or ("command" if command else "webhook" if url else None)
     asked = {"runtime": runtime, "command": _words(command), "url": url}
     main: dict[str, object] = {key: value for key, value in asked.items() if value is not None}
-    new = NewAgent.plan(agents or default_home() / "agents", name, model and model.strip(), main, workspace)
+    new = NewAgent.plan(agents or default_agents(), name, model and model.strip(), main, workspace)
     absent = _register(new.name)
     changed = new.write()
     if absent is None and new.runtime != "listen" and not _taken_up(new.name):

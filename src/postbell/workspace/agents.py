@@ -19,6 +19,7 @@ from postbell.workspace.config import CONFIG_FILE, AgentConfig, config_file, loa
 
 STARTER_COMMAND = ["python3", "worker.py"]
 
+_AGENTS_FILE = "agents.path"
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}")
 _HEARTBEAT_EXAMPLE = """
 # A heartbeat looks and reports. Mail wakes the agent without one.
@@ -37,6 +38,22 @@ def agent_name(written: str) -> str:
     return name
 
 
+def record_agents(home: Path, agents: Path) -> None:
+    """A folder within the home is kept relative to it, so that a copied home does not point at the original."""
+    agents = agents.absolute()
+    place = agents.relative_to(home) if agents.is_relative_to(home) else agents
+    write_atomically(home / _AGENTS_FILE, os.fsencode(place) + b"\n")
+
+
+def default_agents() -> Path:
+    """The folder of agents that `up` last ran from this home."""
+    try:
+        recorded = (default_home() / _AGENTS_FILE).read_bytes().rstrip(b"\r\n")
+    except OSError:
+        recorded = b""
+    return default_home() / os.fsdecode(recorded or b"agents")
+
+
 def agent_folders(agents: Path) -> dict[str, Path]:
     return {fold_name(folder.name): folder for folder in sorted(agents.glob("[!.]*")) if config_file(folder)}
 
@@ -45,7 +62,7 @@ def find_agent(agent: str, agents: Path | None = None) -> Path:
     """The folder of an agent given by its name, or by its path."""
     if "/" in agent or agent == ".":
         return Path(agent).resolve()
-    agents = agents or default_home() / "agents"
+    agents = agents or default_agents()
     known = agent_folders(agents)
     if fold_name(agent) not in known:
         choices = f"Use one of: {', '.join(known)}; or give" if known else "Give"
