@@ -13,7 +13,7 @@ from postbell.runner.process import stop_tree
 from postbell.wire.jobs import StartJob
 from tests.harness import eventually
 
-WAIT = "until [ -e go ]; do sleep 0.1; done"
+WAIT = "until [ -e go ]; do sleep 0.03; done"
 """Shell that holds a job until `Desk.release`."""
 
 
@@ -70,6 +70,8 @@ class Desk:
     @contextmanager
     def hub_down(self):
         self.hub.stop()
+        # The commands of this process then run through their retries without the pauses.
+        self._monkeypatch.setattr("postbell.client.transport.time", SimpleNamespace(sleep=lambda _: None))
         yield
         self.hub.start()
 

@@ -78,6 +78,10 @@ def test_a_job_posts_milestones_with_the_postbell_on_its_path(desk, monkeypatch)
     monkeypatch.setenv("PATH", os.defpath)
     id = desk.start(f"postbell job progress 'Half way'; {WAIT}")
     eventually(lambda: desk.main.jobs.show(id).progress == "Half way")
+    assert desk.cli("progress", id, "--note", "Nearly there", "--json").json["progress"] == "Nearly there"
+    monkeypatch.setenv("POSTBELL_JOB", id)
+    assert desk.cli("progress", "--note", "Packaging", "--json").json["progress"] == "Packaging"
+    assert desk.cli("progress").code == desk.cli("progress", id, "Twice", "--note", "over").code == 2
 
 
 def test_a_killed_job_is_reported_as_died_by_its_supervisor(desk):
@@ -96,19 +100,27 @@ def test_a_timeout_fails_the_job_and_is_not_blamed_on_memory(desk):
     assert (ended["status"], ended["note"]) == ("failed", "It timed out after 0.3 s.")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a supervisor adopt daemons")
-def test_a_cancel_sends_term_then_kill_to_the_whole_tree(desk, monkeypatch):
-    monkeypatch.setenv("POSTBELL_JOB_KILL_GRACE_SECS", "3")
-    daemon = """(setsid sh -c 'trap "" TERM; echo $$ > pid.tmp; mv pid.tmp daemon; exec sleep 600' &)"""
-    id = desk.start(f"trap 'echo tidied up; exit 9' TERM; {daemon}; sleep 600 & wait")
-    eventually((desk.workdir / "daemon").exists)
-    pid = int((desk.workdir / "daemon").read_text())
+def test_a_cancel_lets_a_job_tidy_up_and_no_shell_in_it_goes_on_to_its_next_command(desk, monkeypatch):
+    monkeypatch.setenv("POSTBELL_JOB_KILL_GRACE_SECS", "30")
+    steps = "sh -c 'echo >> ready; exec sleep 600'; : > deployed"
+    id = desk.start(f"trap 'echo tidied up; exit 9' TERM; : > ready; for i in $(seq 20); do ({steps}) & done; wait")
+    ready = desk.workdir / "ready"
+    eventually(lambda: ready.exists() and ready.stat().st_size == 20)
 
     assert desk.cli("cancel", id, session=desk.heartbeat).code == 3
     cancelled = desk.cli("cancel", id, "--json").json
     assert (cancelled["status"], cancelled["exit_code"]) == ("cancelled", 9)
     assert "tidied up" in desk.results(id)[0].body
-    eventually(lambda: not psutil.pid_exists(pid))
+    assert not (desk.workdir / "deployed").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a supervisor adopt daemons")
+def test_a_cancel_kills_a_detached_daemon_that_ignores_term(desk):
+    daemon = """(setsid sh -c 'trap "" TERM; echo $$ > pid.tmp; mv pid.tmp daemon; exec sleep 600' &)"""
+    id = desk.start(f"{daemon}; exec sleep 600")
+    eventually((desk.workdir / "daemon").exists)
+    assert desk.cli("cancel", id, "--json").json["status"] == "cancelled"
+    eventually(lambda: not psutil.pid_exists(int((desk.workdir / "daemon").read_text())))
 
 
 def test_a_cancel_from_another_machine_reaches_the_supervisor_through_the_hub(desk):
@@ -178,30 +190,30 @@ def test_jobs_are_checked_by_session_and_from_another_machine(desk, monkeypatch,
     assert "machine that ran it" in desk.cli("retry", id, "--reason", "Again").err
 
 
-@pytest.mark.parametrize(
-    ("words", "complaint"),
-    [
-        (["--", "no-such-program"], "no program 'no-such-program'"),
-        (["--", "make test"], "sh -c 'make test'"),
-        (["--", "./notes.txt"], "is not executable"),
-        (["--", "x" * 5000], "no program"),
-        (["--", ""], "no program"),
-        (["--", "echo", "\udcff"], "not UTF-8"),
-        (["--workdir", "nowhere", "--", "true"], "does not exist"),
-        (["--workdir", "notes.txt", "--", "true"], "is not a folder"),
-        (["--timeout", "soon", "--", "true"], "not a duration"),
-        (["--summary", "x" * 501, "--", "true"], "longer than 500"),
-        (["--channel", "nowhere", "--", "true"], "nowhere"),
-        (["--model", "big", "--", "true"], "Add --agent"),
-        (["--agent", "codex"], "no prompt"),
-        (["--agent", "codex", "--prompt-file", "missing.md"], "Cannot read missing.md"),
-        ([], "nothing to run"),
-    ],
-)
-def test_what_cannot_start_is_refused_clearly_and_leaves_no_job(desk, words, complaint):
+UNSTARTABLE = [
+    (["--", "no-such-program"], "no program 'no-such-program'"),
+    (["--", "make test"], "sh -c 'make test'"),
+    (["--", "./notes.txt"], "is not executable"),
+    (["--", "x" * 5000], "no program"),
+    (["--", ""], "no program"),
+    (["--", "echo", "\udcff"], "not UTF-8"),
+    (["--workdir", "nowhere", "--", "true"], "does not exist"),
+    (["--workdir", "notes.txt", "--", "true"], "is not a folder"),
+    (["--timeout", "soon", "--", "true"], "not a duration"),
+    (["--summary", "x" * 501, "--", "true"], "longer than 500"),
+    (["--channel", "nowhere", "--", "true"], "nowhere"),
+    (["--model", "big", "--", "true"], "Add --agent"),
+    (["--agent", "codex"], "no prompt"),
+    (["--agent", "codex", "--prompt-file", "missing.md"], "Cannot read missing.md"),
+    ([], "nothing to run"),
+]
+
+
+def test_what_cannot_start_is_refused_clearly_and_leaves_no_job(desk):
     (desk.workdir / "notes.txt").write_text("not a program")
-    refused = desk.cli("start", *words)
-    assert refused.code == 2 and complaint in refused.err
+    for words, complaint in UNSTARTABLE:
+        refused = desk.cli("start", *words)
+        assert refused.code == 2 and complaint in refused.err, words
     assert desk.main.jobs.list().items == []
 
 

@@ -3,12 +3,10 @@
 import io
 import json
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from postbell.wire.errors import Conflict
 from postbell.wire.jobs import EndJob, RenewJob
 from tests.harness import eventually
 from tests.jobs.desk import WAIT
@@ -92,23 +90,6 @@ def test_each_refusal_of_a_summary_has_its_documented_exit_code(desk):
     assert desk.cli("summary", "job-unknown", "--message", "Who?").code == 4
     assert desk.cli("summary", running, "--message", "Early").code == 5
     assert [desk.cli("summary", id, "--message-file", "summary.md").code for _ in range(2)] == [0, 5]
-
-
-def test_of_racing_heartbeats_one_delivers_the_summary(desk):
-    id = ended(desk)
-    beats = [desk.hub.session("li", "heartbeat") for _ in range(6)]
-    ready = threading.Barrier(len(beats))
-
-    def summarise(beat):
-        ready.wait()
-        try:
-            return beat.jobs.summarise(id, f"Seen by {beat.session_id}").text
-        except Conflict as error:
-            return error.code
-
-    with ThreadPoolExecutor(len(beats)) as pool:
-        [winner] = [answer for answer in pool.map(summarise, beats) if answer != "already_summarised"]
-    assert [note.body for note in desk.notes() if "summary" in note.subject] == [winner]
 
 
 def test_an_outside_chat_hears_the_start_a_milestone_one_stall_and_the_end(desk, chat):

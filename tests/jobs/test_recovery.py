@@ -12,9 +12,9 @@ import pytest
 
 from postbell.runner.jobs.manifest import Manifest
 from postbell.runner.jobs.scan import prune, scan
-from postbell.runner.jobs.ticket import issue_ticket
+from postbell.runner.jobs.ticket import issue_ticket, read_ticket
 from postbell.runner.process import Identity
-from postbell.wire.jobs import EndJob, RenewJob
+from postbell.wire.jobs import EndJob
 from tests.harness import eventually
 from tests.jobs.desk import WAIT
 
@@ -105,20 +105,20 @@ def test_a_result_follows_a_local_hub_to_its_new_address(desk, make_hub):
     assert moved.owner.jobs.show(job.id).status == "completed"
 
 
-def test_the_lease_reports_a_lost_machine_once_and_a_late_outcome_corrects_the_record(desk):
-    started = desk.register()
-    as_job = desk.hub.client(started.token)
-    for _ in range(3):
-        desk.hub.advance(started.lease_secs / 2)
-        assert as_job.jobs.renew(started.id, RenewJob()).status == "running"
-    for _ in range(6):
-        desk.hub.advance(started.lease_secs / 2)
-    [note] = desk.notes()
-    assert started.id in note.subject and "died" in note.subject
+def test_a_result_outlasts_another_hub_at_the_same_address_and_holds_up_no_other(desk):
+    first, second = sorted((abandoned(desk, status="completed", exit_code=0) for _ in range(2)), key=lambda job: job.id)
+    ticket = first.ticket.read_bytes()
+    issue_ticket(first, desk.hub.url, "a-token-from-the-hub-that-was-here-before")
+    scan(desk.jobs)
+    assert second.load().reported_at and "does not know that token" in first.load().report_error
+    assert first.ticket.exists()
 
-    assert as_job.jobs.renew(started.id, RenewJob()).status == "died"
-    as_job.jobs.end(started.id, EndJob("completed", exit_code=0))
-    assert desk.check(started.id)["status"] == "completed"
+    first.ticket.write_bytes(ticket)
+    scan(desk.jobs)
+    assert desk.main.jobs.show(first.id).status == "running"
+    os.utime(first.manifest_path(), (0, time.time() - 60))
+    scan(desk.jobs)
+    assert (desk.main.jobs.show(first.id).status, first.load().report_error) == ("completed", None)
 
 
 def test_a_result_whose_answer_was_lost_is_not_announced_twice(desk):
@@ -129,15 +129,16 @@ def test_a_result_whose_answer_was_lost_is_not_announced_twice(desk):
     assert desk.check(job.id)["undelivered"] is False
 
 
-@pytest.mark.parametrize("damage", [b"", b'{"id": "x', b"\xff\x00\xfe\x81", b"[]", b'{"id": 7}', b"[" * 100_000])
-def test_a_damaged_manifest_is_set_aside_and_breaks_no_other_job(desk, damage):
-    broken, sound = abandoned(desk), abandoned(desk, status="completed", exit_code=0)
-    broken.manifest_path().write_bytes(damage)
-    (desk.jobs / "active" / "stray.json").write_bytes(damage)
+def test_a_damaged_manifest_is_set_aside_and_breaks_no_other_job(desk):
+    damages = [b"", b'{"id": "x', b"\xff\x00\xfe\x81", b"[]", b'{"id": 7}', b"[" * 100_000]
+    broken, sound = {abandoned(desk): damage for damage in damages}, abandoned(desk, status="completed", exit_code=0)
+    for job, damage in broken.items():
+        job.manifest_path().write_bytes(damage)
+        (desk.jobs / "active" / f"stray-{job.id}.json").write_bytes(damage)
     listed = desk.cli("check", "--all", "--json").json["items"]
-    assert {job["id"]: job["status"] for job in listed} == {broken.id: "died", sound.id: "completed"}
-    assert (broken.files / "damaged-manifest.json").read_bytes() == damage
-    assert len(desk.notes()) == 2
+    assert {job["id"]: job["status"] for job in listed} == {job.id: "died" for job in broken} | {sound.id: "completed"}
+    assert {job: (job.files / "damaged-manifest.json").read_bytes() for job in broken} == broken
+    assert len(desk.notes()) == len(broken) + 1
 
 
 def test_a_living_supervisor_mends_its_damaged_manifest(desk):
@@ -152,11 +153,11 @@ def test_a_living_supervisor_mends_its_damaged_manifest(desk):
 
 def test_clean_up_removes_only_old_jobs_whose_results_the_hub_accepted(desk):
     old, recent, refused = (abandoned(desk, status="completed", exit_code=0) for _ in range(3))
-    issue_ticket(refused, desk.hub.url, "a-revoked-token")
+    desk.hub.owner.sessions.revoke(desk.hub.client(read_ticket(refused).token).whoami().session)
     scan(desk.jobs)
     for job in (old, refused):
         os.utime(job.manifest_path(), (0, time.time() - 8 * 86_400))
     (desk.jobs / ".pruned").unlink()
     scan(desk.jobs)
     assert old.load() is None and not old.files.exists()
-    assert recent.load().reported_at and refused.load().report_error
+    assert recent.load().reported_at and refused.load().report_error and not refused.ticket.exists()

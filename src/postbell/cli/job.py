@@ -157,15 +157,18 @@ def logs(id: str, follow: bool, stream: bool) -> None:
 def cancel(id: str) -> None:
     """Stop a job and every process that it started: TERM, then KILL."""
     found = _inspector().cancel(id)
-    waiting = f"Job {id} will stop when its supervisor next calls the hub."
-    output.emit(found, waiting if found.status == "running" else f"Job {id} has ended: {found.status}.")
+    waiting = f"Job {found.id} will stop when its supervisor next calls the hub."
+    output.emit(found, waiting if found.status == "running" else f"Job {found.id} has ended: {found.status}.")
 
 
 @job.command()
-@click.argument("words", nargs=-1, required=True, metavar="[ID] TEXT")
-def progress(words: tuple[str, ...]) -> None:
+@click.argument("words", nargs=-1, metavar="[ID] NOTE")
+@click.option("--note", help="The same as NOTE.")
+def progress(words: tuple[str, ...], note: str | None) -> None:
     """Post a milestone. Inside a job, leave out the id."""
     own = os.environ.get("POSTBELL_JOB")
+    if note is not None:
+        words = (*words, note)
     if len(words) == 1 and own:
         words = (own, *words)
     if len(words) != 2:

@@ -160,6 +160,8 @@ def _end(act: Act, job: JobRow, status: str, **results: Any) -> JobRow:
     _record(act, job, "job_end", status=status, exit_code=job.exit_code)
     if not news:
         return job
+    if correction:
+        outbox.withdraw(act, job.id)  # A summary of the supposed death, once sent, would count for this outcome.
     note = job_notices.announce(
         act, job, f"{status} after all" if correction else status, job_notices.result_of(act, job)
     )

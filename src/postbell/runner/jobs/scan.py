@@ -19,6 +19,7 @@ from postbell.wire.base import DAY
 from postbell.wire.errors import PostbellError
 
 _PRUNE_EVERY_SECS = 3600
+_OFFER_AGAIN_SECS = 30
 _ORPHAN_GRACE_SECS = 1.0  # Short, since the deaths of other jobs wait behind it.
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,9 @@ def settle(job: JobFolder, silent_hubs: set[str] | None = None) -> None:
     with job.lock() as lock:
         if lock is None or not _unfinished(job) or (manifest := _outcome(job)) is None:
             return
-        if manifest.reported_at or manifest.report_error:
+        if manifest.report_error and _saved_within(job, _OFFER_AGAIN_SECS):
+            return
+        if manifest.reported_at:
             job.ticket.unlink(missing_ok=True)
         elif (ticket := read_ticket(job)) is None:
             manifest.report_error = "Its token file was lost or damaged, so the hub's lease reports the job instead."
@@ -72,6 +75,10 @@ def prune(jobs_dir: Path, before: float) -> None:
 
 def _unfinished(job: JobFolder) -> bool:
     return job.ticket.exists() or ((path := job.manifest_path()) is not None and path.parent.name == ACTIVE)
+
+
+def _saved_within(job: JobFolder, seconds: float) -> bool:
+    return (path := job.manifest_path()) is not None and abs(time.time() - path.stat().st_mtime) < seconds
 
 
 def _refused(job: JobFolder) -> bool:

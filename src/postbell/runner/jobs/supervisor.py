@@ -50,9 +50,10 @@ def supervise(jobs_dir: Path, id: str) -> None:
         supervisor.save()
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # There may be no runner on this machine. After a day, or if we are killed, the result is left to a scan.
-    give_up_at = time.monotonic() + DAY
+    give_up_at, pause = time.monotonic() + DAY, 0.1
     while not report(job, manifest, ticket) and job.ticket.exists() and time.monotonic() < give_up_at:
-        time.sleep(_REPORT_RETRY_SECS)
+        time.sleep(pause)
+        pause = min(pause * 2, _REPORT_RETRY_SECS)
 
 
 class Supervisor:
@@ -101,7 +102,7 @@ class Supervisor:
         threading.Thread(target=self._renew, daemon=True).start()
         cause = self._await_cause()
         left_behind = len(self._tree()) if cause == "exit" else 0
-        stopped = stop_members(self._tree, self._manifest.kill_grace_secs)
+        stopped = self._stop()
         self._exited.wait(1)
         self._recorder.drain()
         if self._transcript:
@@ -165,6 +166,13 @@ class Supervisor:
                 used = megabytes(resident_bytes(self._tree()))
                 self._recorder.remark(f"Memory: the job holds {used}; {read_memory()}.")
         return "timeout"
+
+    def _stop(self) -> bool:
+        # TERM goes out one process at a time. Held still until it has, no shell sees its child die and moves on.
+        if not self._exited.is_set():
+            with suppress(OSError):
+                os.killpg(self._child.pid, signal.SIGSTOP)
+        return stop_members(self._tree, self._manifest.kill_grace_secs)
 
     def _renew(self) -> None:
         manifest, sent = self._manifest, None

@@ -50,8 +50,9 @@ def read_ticket(job: JobFolder) -> Ticket | None:
 
 
 def report(job: JobFolder, manifest: Manifest, ticket: Ticket) -> bool:
-    """Tell the hub how the job ended. False if that must be tried again. The caller holds the job's lock."""
+    """Tell the hub how the job ended. False if it did not answer. The caller holds the job's lock."""
     assert manifest.status != "running"
+    final = True
     try:
         ending = EndJob(
             status=manifest.status,
@@ -64,14 +65,16 @@ def report(job: JobFolder, manifest: Manifest, ticket: Ticket) -> bool:
         )
         with ticket.client() as client:
             client.jobs.end(manifest.id, ending)
-        manifest.reported_at = datetime.now(UTC)
+        manifest.reported_at, manifest.report_error = datetime.now(UTC), None
     except PostbellError as error:
         if error.status >= 500 or isinstance(error, RateLimited):
             return False
-        manifest.report_error = error.detail
-    with suppress(OSError):  # The hub has answered for good; a full disk must not make us ask again.
+        # A hub that never issued the token may only be borrowing the address of the one that did.
+        manifest.report_error, final = error.detail, error.code != "unknown_token"
+    with suppress(OSError):  # A full disk must not make us ask again.
         job.save(manifest)
-    job.ticket.unlink(missing_ok=True)
+    if final:
+        job.ticket.unlink(missing_ok=True)
     return True
 
 
