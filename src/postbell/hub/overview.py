@@ -1,0 +1,196 @@
+"""What needs a person, and who finished what. An admin sees the whole team's mail, anyone else their own."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from postbell.hub import alerts, logins
+from postbell.hub.capabilities import Capability
+from postbell.hub.operation import Act, reads
+from postbell.hub.paging import Where
+from postbell.hub.views import when
+from postbell.wire.base import clip
+
+SHOWN = 12
+"""The most concerns of each sort. Dealing with them brings up the next."""
+
+_FINISHED_SHOWN = 8
+_TEXT_CHARS = 300
+_COLUMNS = (
+    "d.message, d.sender, d.recipient, d.kind, d.state, d.due, d.starts_at, d.updated_at, d.reason, d.progress, "
+    "m.subject, m.preview, m.expect"
+)
+
+
+@dataclass(frozen=True)
+class Concern:
+    """A delivery that waits for a person. `note` is the unread note in their inbox that told them of it."""
+
+    why: str
+    message: str
+    subject: str
+    sender: str
+    recipient: str
+    kind: str
+    text: str
+    since: datetime
+    overdue: bool
+    wants_files: bool
+    note: str | None
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An alert about something other than a message. `about` names the agent or the bridge."""
+
+    id: str
+    kind: str
+    text: str
+    remedy: str
+    about: str | None
+    since: datetime
+
+
+@dataclass(frozen=True)
+class Finished:
+    message: str
+    subject: str
+    by: str
+    summary: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Attention:
+    """`more` says that some were left out."""
+
+    faults: list[Fault]
+    concerns: list[Concern]
+    more: bool
+
+
+@reads(Capability.OVERSEE, name="console")
+def inbox_size(act: Act) -> int:
+    """Every page asks this first, so it is also where anyone but a human is turned away."""
+    logins.require_human(act)
+    size: int = act.tx.value(
+        "SELECT count(*) FROM deliveries WHERE recipient = :me AND closed_at IS NULL AND starts_at <= :now",
+        me=act.caller.member,
+        now=act.now,
+    )
+    return size
+
+
+@reads(Capability.OVERSEE)
+def attention(act: Act) -> Attention:
+    faults, sorts = _faults(act), [_asked(act), _reported(act, "blocked"), _reported(act, "failed")]
+    sorts += [_overdue(act), _escalated(act)]
+    concerns: dict[tuple[str, str], Concern] = {}
+    for rows in sorts:
+        for row in rows[:SHOWN]:
+            concerns.setdefault((row.message, row.recipient), _concern(act, row))
+    # A note that has itself waited too long says nothing new beside the failure or question that it tells of.
+    notes = {concern.note for concern in concerns.values()}
+    more = any(len(rows) > SHOWN for rows in (faults, *sorts))
+    return Attention(faults[:SHOWN], [concern for concern in concerns.values() if concern.message not in notes], more)
+
+
+@reads(Capability.OVERSEE)
+def finished(act: Act) -> list[Finished]:
+    # The concatenations keep SQLite on the index of closing times.
+    where = my_mail(act).add("d.closed_at IS NOT NULL AND d.state || '' = 'done' AND d.kind = 'task'")
+    rows = act.tx.rows(
+        "SELECT d.message, d.closed_by, d.summary, d.closed_at, "
+        "(SELECT subject FROM messages m WHERE m.seq = d.seq) AS subject "
+        f"FROM deliveries d {where} ORDER BY d.closed_at DESC LIMIT {_FINISHED_SHOWN}",
+        **where.params,
+    )
+    return [
+        Finished(row.message, row.subject, row.closed_by, clip(row.summary or "", _TEXT_CHARS), when(row.closed_at))
+        for row in rows
+    ]
+
+
+def my_mail(act: Act) -> Where:
+    """The rows of `deliveries d` that the caller may read."""
+    if act.caller.admin:
+        return Where()
+    return Where(":me IN (d.sender || '', d.recipient || '')", me=act.caller.member)
+
+
+def _faults(act: Act) -> list[Fault]:
+    where = alerts.visible(act).add("ended_at IS NULL AND message IS NULL")
+    rows = act.tx.rows(f"SELECT * FROM alerts {where} ORDER BY cause LIMIT {SHOWN + 1}", **where.params)
+    return [
+        Fault(row.id, row.kind, row.text, row.remedy, row.cause.partition(" ")[2] or None, when(row.raised_at))
+        for row in rows
+    ]
+
+
+def _asked(act: Act) -> list[Any]:
+    """The caller's own tasks. One from an agent, or one that work waits on, asks for approval."""
+    return act.tx.rows(
+        f"SELECT {_COLUMNS}, NULL AS note, CASE WHEN m.expect = '[]' AND ("
+        "EXISTS (SELECT 1 FROM agents WHERE name = d.sender) OR "
+        "EXISTS (SELECT 1 FROM dependencies WHERE target = d.message)) THEN 'approval' ELSE 'task' END AS why "
+        "FROM deliveries d JOIN messages m ON m.seq = d.seq WHERE d.recipient = :me AND d.closed_at IS NULL "
+        f"AND d.kind = 'task' AND d.waiting_on = '[]' AND d.starts_at <= :now ORDER BY d.rank, d.seq LIMIT {SHOWN + 1}",
+        me=act.caller.member,
+        now=act.now,
+    )
+
+
+def _reported(act: Act, state: str) -> list[Any]:
+    """Tasks that failed or stopped on a question. The hub sent their sender a note: they count until that is closed."""
+    where = Where("n.closed_at IS NULL", "n.kind = 'note'", "told.subject LIKE :title", "d.state || '' = :state")
+    where.add("d.waiting_on = '[]'", title=f"{state.capitalize()}: %", state=state, me=act.caller.member)
+    if not act.caller.admin or state == "blocked":
+        where.add("n.recipient = :me")
+    return act.tx.rows(
+        f"SELECT {_COLUMNS}, CASE WHEN n.recipient = :me THEN n.message END AS note, "
+        "CASE WHEN d.state = 'failed' THEN 'failed' ELSE 'question' END AS why "
+        # CROSS JOIN makes SQLite start from the open notes, of which there are few.
+        "FROM deliveries n CROSS JOIN messages told CROSS JOIN messages m CROSS JOIN deliveries d "
+        f"{where} AND told.seq = n.seq AND m.id = told.reply_to AND d.seq = m.seq AND d.recipient = n.sender "
+        f"ORDER BY n.seq + 0 DESC LIMIT {SHOWN + 1}",
+        **where.params,
+    )
+
+
+def _overdue(act: Act) -> list[Any]:
+    where = my_mail(act).add("d.closed_at IS NULL AND d.kind = 'task' AND d.due <= :now", now=act.now)
+    return act.tx.rows(
+        f"SELECT {_COLUMNS}, NULL AS note, 'overdue' AS why "
+        f"FROM (SELECT * FROM deliveries d {where} ORDER BY d.due LIMIT {SHOWN + 1}) d "
+        "JOIN messages m ON m.seq = d.seq ORDER BY d.due",
+        **where.params,
+    )
+
+
+def _escalated(act: Act) -> list[Any]:
+    where = alerts.visible(act).add("ended_at IS NULL AND message IS NOT NULL")
+    return act.tx.rows(
+        f"SELECT {_COLUMNS}, NULL AS note, a.kind AS why "
+        f"FROM (SELECT * FROM alerts {where} ORDER BY raised_at + 0 LIMIT {SHOWN + 1}) a "
+        "JOIN messages m ON m.id = a.message JOIN deliveries d ON d.seq = m.seq AND d.recipient = a.member "
+        "ORDER BY a.raised_at",
+        **where.params,
+    )
+
+
+def _concern(act: Act, row: Any) -> Concern:
+    for_me = row.recipient == act.caller.member and row.why != "failed"
+    overdue = row.state != "failed" and row.due <= act.now
+    return Concern(
+        why=row.why,
+        message=row.message,
+        subject=row.subject,
+        sender=row.sender,
+        recipient=row.recipient,
+        kind=row.kind,
+        text=clip((row.preview if for_me else row.reason or row.progress) or "", _TEXT_CHARS),
+        since=when(row.due if row.why == "overdue" and overdue else max(row.updated_at, row.starts_at)),
+        overdue=overdue,
+        wants_files=row.expect != "[]",
+        note=row.note,
+    )

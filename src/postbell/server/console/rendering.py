@@ -1,0 +1,33 @@
+"""The templates, and what they may call."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from postbell.server.console import charts, prose, steps, times, verdicts
+from postbell.server.console.static_files import static_url
+from postbell.wire.mail import PRIORITIES
+
+
+def render(template: str, /, **context: Any) -> str:
+    return _environment().get_template(template).render(context)
+
+
+@functools.cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        markdown=prose.markdown, advice=prose.advice, printed=prose.printed, unmarked=prose.unmarked
+    )
+    environment.filters.update(brief=times.brief, dollars=charts.dollars, phrase=steps.phrase, remark=steps.remark)
+    environment.globals.update(static_url=static_url, alive=verdicts.alive, work=verdicts.work, PRIORITIES=PRIORITIES)
+    return environment

@@ -1,0 +1,76 @@
+// Conveniences for forms. Every form also works without them.
+(() => {
+  const MIB = 1024 * 1024;
+  let pause;
+
+  function applyFilters(form) {
+    const query = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
+    history.replaceState(null, "", location.pathname + (query && `?${query}`));
+    htmx.trigger("#page", "refresh");
+  }
+
+  // The hub would refuse these too, but only after the whole upload.
+  function checkSizes(input) {
+    const files = [...input.files];
+    const large = files.find((file) => file.size > 25 * MIB);
+    const total = files.reduce((sum, file) => sum + file.size, 0);
+    input.setCustomValidity(
+      large ? `${large.name} is over 25 MiB. Send its path or a link instead.`
+      : total > 95 * MIB ? "These files are too large for one message. Send some in a reply."
+      : "",
+    );
+    input.reportValidity();
+  }
+
+  function toggleRecipient(input, name) {
+    const names = new Set(input.value.split(/[\s,;]+/).filter(Boolean));
+    if (!names.delete(name)) names.add(name);
+    input.value = [...names].join(", ");
+    input.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
+  function closeAsks(except) {
+    for (const ask of document.querySelectorAll("details.ask[open]")) ask.open = ask.contains(except);
+  }
+
+  document.addEventListener("input", ({ target }) => {
+    if (!target.form) return;
+    target.form.dataset.keep = "";
+    if (target.type === "file") checkSizes(target);
+    if (target.form.hasAttribute("data-filters")) {
+      clearTimeout(pause);
+      pause = setTimeout(applyFilters, target.type === "search" ? 250 : 0, target.form);
+    }
+  });
+
+  document.addEventListener("submit", (event) => {
+    if (!event.target.hasAttribute("data-filters")) return;
+    event.preventDefault();
+    applyFilters(event.target);
+  });
+
+  document.addEventListener("click", ({ target }) => {
+    closeAsks(target);
+    if (target.matches("[data-dismiss]")) target.closest(".banner").remove();
+    if (target.dataset.recipient) toggleRecipient(target.form.elements.to, target.dataset.recipient);
+  });
+
+  // `toggle` does not bubble, hence the capture.
+  document.addEventListener("toggle", ({ target }) => {
+    if (target.open) target.querySelector("input:not([type=hidden]), textarea")?.focus();
+  }, true);
+
+  document.addEventListener("keydown", (event) => {
+    const { key, target } = event;
+    if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.requestSubmit();
+    if (key === "Escape") {
+      target.closest("details.ask[open]")?.querySelector("summary").focus();
+      closeAsks(null);
+    }
+    const search = document.querySelector("input[type=search]");
+    if (key === "/" && search && !target.matches("input, textarea, select")) {
+      event.preventDefault();
+      search.focus();
+    }
+  });
+})();
