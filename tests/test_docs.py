@@ -1,0 +1,87 @@
+"""The manual's examples work.
+
+A page's `sh` blocks are run in order, in one shell, against a hub with the example team. A `shell` block needs
+something that a test does not have (an account, another machine, an agent CLI), so its commands are only parsed.
+"""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from postbell.cli import COMMANDS
+from postbell.cli.root import Root
+from postbell.compose.up import copy_example_team
+from postbell.hub.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "agents/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TOOLS = ("cat", "curl", "grep", "mkdir", "sh", "sleep", "tar", "gzip")
+
+
+def blocks(page, language):
+    return re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def named(page):
+    return str(page.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=named)
+def test_a_pages_examples_run(page, make_hub, tmp_path):
+    copy_example_team(tmp_path / "home/agents")
+    hub = make_hub(agents=tmp_path / "home/agents", database=None)
+    programs, work = tmp_path / "bin", tmp_path / "work"
+    programs.mkdir(), work.mkdir()
+    for name in TOOLS:
+        (programs / name).symlink_to(shutil.which(name))
+    (programs / "postbell").symlink_to(Path(sys.executable).with_name("postbell"))
+    (programs / "python3").symlink_to(Path(sys.executable).resolve())
+    script = "set -eu -o pipefail\n" + "\n".join(blocks(page, "sh"))
+    shell = subprocess.run(
+        [shutil.which("bash"), "-xc", script],
+        env=hub.environment(PATH=programs, HOME=work),
+        cwd=work,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=100,
+    )
+    assert shell.returncode == 0, shell.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=named)
+def test_every_command_and_flag_that_a_page_names_exists(page):
+    text = page.read_text().replace("\\\n", " ")
+    in_blocks = re.findall(
+        r"(?:^|[ (])postbell ([^\n#|;&)]*)", "".join(blocks(page, "sh") + blocks(page, "shell")), re.M
+    )
+    for line in in_blocks + re.findall(r"`postbell ([^`\n]*)`", text):
+        command, words = Root(COMMANDS), shlex.split(line.partition(" -- ")[0].replace("[", "").replace("]", ""))
+        while isinstance(command, click.Group) and words and re.fullmatch("[a-z][a-z-]*", words[0]):
+            command = command.get_command(click.Context(command), words.pop(0))
+            assert command, line
+        flags = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags | {"--help"}, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=named)
+def test_links_and_test_paths_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall("^#+ (.*)", linked.read_text(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+    for path in re.findall(r"`(tests/[\w/.]+)`", page.read_text()):
+        assert (ROOT / path).exists(), path
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [key for key in Settings.__struct_fields__ if not re.search(rf"`\[?{key}]?`", page)] == []
