@@ -41,6 +41,17 @@ class Serving:
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second to look for a signal. Only the Date header needs a tick."""
+        while not self.stopping.is_set():
+            await self.on_tick(0)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.stopping.wait(), 1)
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The runner must stop before the server does, so signals are handled further out."""
@@ -145,7 +156,7 @@ async def _listening(hub: Hub, home: Home, listener: socket.socket) -> AsyncIter
     finally:
         hub.signals.close()  # Every long poll and event stream answers and ends.
         hub.ready.set()
-        server.should_exit = True
+        server.stopping.set()
         await task
 
 
