@@ -50,6 +50,7 @@ def test_a_retry_first_tells_the_requester_what_failed_and_why_with_both_ids(des
     desk.results(old)
     assert [job.id for job in desk.main.jobs.list().items] == [old]
     assert desk.cli("retry", old, "--reason", " ").code == 2
+    assert "There is no job" in desk.cli("retry", "job-mistyped", "--reason", "Again").err
 
     (desk.workdir / "mirror").touch()
     new = desk.cli("retry", old, "--reason", "The mirror is back", "--json").json["id"]

@@ -92,6 +92,7 @@ def retry(id: str, reason: str, force: bool, foreground: bool) -> None:
     """Tell the requester what failed and why it is retried, then run an ended job again."""
     if not reason.strip():
         raise Invalid("The reason is empty. Say why another attempt should go better.")
+    _inspector().check(id)  # The hub retries only what it knows has ended, and this waits for news on its way.
     _start(plan_retry(JobFolder(find_jobs_dir(), id), reason), force, foreground)
 
 
