@@ -42,7 +42,8 @@ def scrubbed(value):
 
 def recorded(launch, runtime, home):
     stdout, stderr, exit_code = (
-        (launch / name).read_text().replace(str(home), "/home/user") for name in ("stdout", "stderr", "exit_code")
+        (launch / name).read_text().replace(str(home), "/home/user").replace(tempfile.gettempdir(), "/tmp")
+        for name in ("stdout", "stderr", "exit_code")
     )
     events = [json.loads(stdout)] if runtime == "openclaw" else list(map(json.loads, stdout.splitlines()))
     # Beside a stream, stderr has only warnings and stack traces.

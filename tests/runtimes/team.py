@@ -66,7 +66,7 @@ class Script:
         return self.asked[-1].results[f"call{self.tag}{index}"]
 
     def _verb(self, asked, verb, arguments, call):
-        if commands := re.findall(r"the postbell command is: ([^\s\\]+)", asked.text):
+        if commands := re.findall(r"the postbell command is: ([\w/.-]+)", asked.text):
             words = [word for key, value in arguments.items() for word in ([f"--{key}"] * (key != "id") + [value])]
             return Call("exec", {"command": shlex.join([commands[-1], verb, *words])}, call)
         show = next((tool for tool in asked.tools if "postbell" in tool and tool.endswith("show")), "no_mcp_show")

@@ -1,6 +1,7 @@
 """`postbell connect`, against the real programs. They are run headless, with options in place of a person's consent."""
 
 import pytest
+import tomlkit
 
 from tests.runtimes.team import Script, Team
 
@@ -14,7 +15,6 @@ SESSIONS = {
         "--skip-git-repo-check",
         "--trust",
         "--dangerously-bypass-hook-trust",
-        "--approve-for-me",
     ],
     "gemini": ["env", "GEMINI_CLI_TRUST_WORKSPACE=true", "gemini", "--approval-mode=yolo"],
 }
@@ -29,6 +29,11 @@ def team(request, tmp_path):
 def connected_project(team):
     (project := team.home / "project").mkdir()
     team.postbell("connect", team.runtime, "--dir", project, "--agent", "harvey")
+    if team.runtime == "codex":
+        settings = project / ".codex/config.toml"
+        document = tomlkit.parse(settings.read_text())
+        document["mcp_servers"]["postbell-inbox"]["default_tools_approval_mode"] = "approve"
+        settings.write_text(tomlkit.dumps(document))
     return project
 
 

@@ -23,7 +23,8 @@ def team(request, tmp_path):
 
 
 def assert_finished(team, worked):
-    assert (worked.run.outcome, team.state(worked.task)) == ("succeeded", "done"), (worked.run.note, worked.log.output)
+    assert worked.run.outcome == "succeeded", (worked.run.note, worked.log.output)
+    assert team.state(worked.task) == "done", worked.script.result(2)
     assert worked.task in worked.script.asked[0].text
     assert "blue folder" in worked.script.result(0)
     assert worked.log.last_text == worked.script.closing
@@ -116,3 +117,25 @@ def test_a_job_can_be_an_agent_that_works_in_its_folder(runtime, tmp_path):
             stream.feed(line)
         assert (stream.last_text, stream.error) == (script.closing, None)
         assert (project / "result.txt").exists()
+
+
+# The settings that docs/runtimes.md gives for starting jobs, and the name and argument of each CLI's shell tool.
+SHELLS = {
+    "claude": ({"args": ["--allowedTools=Bash(postbell *)"]}, "Bash", "command"),
+    "codex": ({"bypass_permissions": True}, "exec_command", "cmd"),
+    "gemini": ({"args": ["--allowed-tools=run_shell_command(postbell)"]}, "run_shell_command", "command"),
+    "opencode": ({}, "bash", "command"),
+}
+
+
+@pytest.mark.parametrize("runtime", SHELLS)
+def test_a_turn_can_start_a_job_that_outlives_it(runtime, tmp_path):
+    settings, tool, argument = SHELLS[runtime]
+    with Team(runtime, tmp_path, **settings) as team:
+        (team.workspace / "build.sh").write_text("until [ -e go ]; do sleep 0.1; done")
+        worked = team.work((tool, {argument: "postbell job start --summary Build -- sh build.sh"}))
+        assert team.state(worked.task) == "done"
+        assert [job.status for job in team.owner.jobs.list().items] == ["running"], worked.script.result(2)
+        (team.workspace / "go").touch()
+        assert wait_for(lambda: team.owner.jobs.list().items[0].ended_at)
+        assert team.owner.jobs.list().items[0].status == "completed"

@@ -9,6 +9,7 @@ from postbell.wire.runs import Usage
 
 _HEADLESS = ("exec", "--json", "--skip-git-repo-check")
 _NOBODY_TO_ASK = '--config=approval_policy="never"'  # What the sandbox forbids then fails at once.
+_KEEP_PATH = "--config=allow_login_shell=false"  # A login shell resets PATH, and loses the run's `postbell`.
 
 
 class CodexStream(Stream):
@@ -32,11 +33,13 @@ class Codex(Vendor):
 
     @classmethod
     def one_off(cls, model: str | None, bypass_permissions: bool) -> Launch:
-        return Launch([cls.name, *_HEADLESS, *model_option(model, "openai"), *_sandbox(bypass_permissions), "-"])
+        return Launch(
+            [cls.name, *_HEADLESS, *model_option(model, "openai"), *_sandbox(bypass_permissions), _KEEP_PATH, "-"]
+        )
 
     def main_turn(self, conversation: str | None) -> Launch:
         resume = ["resume", conversation] if conversation else []
-        return self._launch(*_sandbox(self.settings.bypass_permissions), *self.settings.args, *resume)
+        return self._launch(*_sandbox(self.settings.bypass_permissions), _KEEP_PATH, *self.settings.args, *resume)
 
     def heartbeat(self, may_read_files: bool) -> Launch:
         no_shell = [] if may_read_files else ["--disable", "shell_tool"]

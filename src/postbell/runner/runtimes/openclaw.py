@@ -104,7 +104,9 @@ class OpenClaw(Vendor):
         """
         settings = [f"{name}={value}" for name in _RUN_VARIABLES if (value := self.turn.env.get(name))]
         run = shlex.join([sys.executable, "-P", "-m", "postbell"])
-        script = self.run_file("postbell", f'#!/bin/sh\nexport {shlex.join(settings)}\nexec {run} "$@"\n')
+        # A new name each turn: the conversation's history, which a heartbeat can read, holds the earlier ones.
+        name = f"postbell-{os.urandom(6).hex()}"
+        script = self.run_file(name, f'#!/bin/sh\nexport {shlex.join(settings)}\nexec {run} "$@"\n')
         script.chmod(0o700)
         return f"\nIn this turn only, the postbell command is: {shlex.quote(str(script))}\n"
 
