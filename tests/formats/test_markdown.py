@@ -127,7 +127,7 @@ def test_shapes_can_be_mixed_in_one_file():
 
 def test_a_malformed_heading_and_stray_text_are_reported():
     reading = read("## [NEW] bob → li: One\n## [NEW] bob → : Two\n## Musings\nText\n## Archive\n".encode(), "a.md")
-    assert ([p.line for p in reading.problems], reading.passed_over) == ([2], (3,))
+    assert ([p.line for p in reading.problems], [p.line for p in reading.passed_over]) == ([2], [3])
     assert [entry.body for entry in reading.entries] == [""]
 
 

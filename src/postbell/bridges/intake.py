@@ -21,7 +21,6 @@ from postbell.wire.mail import Send
 _STEPS_PER_COMMIT = 200
 _PROBLEMS_KEPT = 100
 _ALWAYS_KEPT_WHOLE = 64 * 1024
-_PASSED_OVER = "This heading starts no entry, so the text under it was not sent."
 _OWN_OUTPUT = "It is a copy of a file that Postbell wrote. To send it, remove its first line."
 
 
@@ -61,7 +60,7 @@ class Intake:
         remembered = self._link.entries(tracked.key, [entry.key for entry in found])
         comparison = entries.Comparison(tracked, remembered, leaving)
         steps = [*comparison.steps(found, complete=not problems)]
-        problems += [_problem(tracked, line, _PASSED_OVER) for line in reading.passed_over]
+        problems += [_problem(tracked, each.line, each.reason, each.sheet) for each in reading.passed_over]
         steps += _complaint(tracked, problems)
         problems = problems[:_PROBLEMS_KEPT]
         if blank:

@@ -131,8 +131,7 @@ def _add(report: Report, file: str, reading: formats.Reading, default_to: list[s
         report.warnings.append(
             f"{file} is not an inbox file or a task list. To send it whole: postbell send NAME SUBJECT --attach FILE"
         )
-    for line in reading.passed_over:
-        report.warnings.append(f"{file}:{line}: This heading starts no entry, so the text under it is left out.")
+    report.warnings += [f"{_place(file, each.sheet, each.line)}: {each.reason}" for each in reading.passed_over]
     for problem in reading.problems:
         flags = " Or add --day-first or --month-first." if problem.code == "ambiguous_date" else ""
         report.problems.append(Problem(file, problem.sheet, problem.line, problem.reason + flags, problem.code))

@@ -66,13 +66,13 @@ class Problem(Struct, frozen=True):
 class Reading(Struct, frozen=True):
     """`format` is None for a file that is no inbox or task list, and set for one that is merely empty.
 
-    `passed_over` holds the lines of headings, between entries, whose text belongs to no entry.
+    `passed_over` points at text that belongs to no entry. It may be a mere remark, or a task in an unknown shape.
     """
 
     format: str | None
     entries: list[Entry]
     problems: list[Problem]
-    passed_over: tuple[int, ...] = ()
+    passed_over: list[Problem] = []
 
 
 class Unreadable(Invalid):

@@ -26,9 +26,11 @@ def interpret(format: str, drafts: list[Draft], order: DateOrder | None) -> Read
     )
     entries: list[Entry] = []
     problems: list[Problem] = []
+    passed_over: list[Problem] = []
     seen: Counter[str] = Counter()
     for draft in drafts:
         if draft.passed_over:
+            passed_over.append(Problem(draft.line, draft.problem or "", draft.sheet))
             continue
         try:
             entry = _entry(draft, order)
@@ -40,7 +42,7 @@ def interpret(format: str, drafts: list[Draft], order: DateOrder | None) -> Read
             continue
         seen[entry.key] += 1
         entries.append(entry if seen[entry.key] == 1 else replace(entry, key=f"{entry.key}-{seen[entry.key]}"))
-    return Reading(format, entries, problems, tuple(draft.line for draft in drafts if draft.passed_over))
+    return Reading(format, entries, problems, passed_over)
 
 
 def _entry(draft: Draft, order: DateOrder | None) -> Entry:
@@ -146,7 +148,8 @@ def _due(value: str, order: DateOrder | None) -> datetime | None:
         reason = f"The deadline {value!r} is ambiguous: day-first or month-first? Write it like 2027-01-15."
         raise Invalid(reason, "ambiguous_date") from None
     except ValueError:
-        reason = f"The deadline {clip(value, 40)!r} is not a {f'{order} ' if order else ''}date."
+        kind = f"{order} date" if order and re.match(r"\d\d?\D\d", value) else "date"
+        reason = f"The deadline {clip(value, 40)!r} is not a {kind}."
         raise Invalid(f"{reason} Write it like 2027-01-15 or 2027-01-15 17:00.") from None
 
 

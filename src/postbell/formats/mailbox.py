@@ -105,6 +105,7 @@ def _drafts(value: Any, inherited: Fields, line: int, *, by_member: bool = False
     wraps = any(words.squeeze(key) in _LISTS and isinstance(inner, list) for key, inner in value.items())
     if _is_message(value) and (not wraps or "from" in value or "subject" in value):
         return [_draft(value, inherited, line)]
+    by_member = by_member or _is_by_member(value)
     found: list[Draft] | None = None
     for key, inner in value.items():
         name, given = words.squeeze(key), inherited
@@ -117,6 +118,14 @@ def _drafts(value: Any, inherited: Fields, line: int, *, by_member: bool = False
             found = found or []
             found += within
     return found
+
+
+def _is_by_member(value: _Object) -> bool:
+    """As in `{"li": [...], "bob": [...]}`. If the keys are no members' names, the hub says so."""
+    return len(value) > 1 and all(
+        isinstance(inner, list) and words.squeeze(key) not in _LISTS and not words.section_status(key)
+        for key, inner in value.items()
+    )
 
 
 def _draft(item: Any, inherited: Fields, line: int) -> Draft:
@@ -141,6 +150,6 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(_text, value))
     if isinstance(value, dict):
-        name = value.get("name")
+        name = value.get("login") or value.get("username") or value.get("name")
         return name if isinstance(name, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
     return "" if value is None else json.dumps(value)

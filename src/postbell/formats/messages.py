@@ -6,12 +6,15 @@ from msgspec import Struct
 
 from postbell.formats import fields, front_matter, titles, words
 from postbell.formats.markdown import Line
-from postbell.formats.source import Draft, Fields, Source
+from postbell.formats.source import Draft, Fields, Source, stray_text
 from postbell.wire.errors import Invalid
 
 _INBOX_TITLE = re.compile(r"(?:\S+ ){0,2}(?:inbox|mailbox|messages)(?: ?[:(—–-].{0,40}| for \S+| \S+)?", re.I)
 _LONGEST_PREAMBLE = 50
 _EMPTY_NOTICE = re.compile(r"\W{0,3}(?:empty|none|no (?:\w+ )?(?:messages|mail|tasks)(?: yet)?)\W{0,3}", re.I)
+_TAGGED = re.compile(r"(?:\*\*)?\[[A-Za-z]{3,12}\]")
+_FORWARDED = re.compile(r"\W*+(?:begin )?(?:forwarded|original) message\W*+", re.I)
+_CHECKBOX = re.compile(r"\s*+(?:[-*+]|\d{1,6}[.)]) \[ \] \S")
 # Articles and documents have an owner, an author and a title too.
 _DOCUMENT_LABELS = frozenset(("owner", "owners", "agent", "author", "for", "who", "member", "person", "createdby"))
 
@@ -31,18 +34,23 @@ def read(source: Source) -> list[Draft] | None:
     sections = Sections()
     current: _Opening | None = None
     index = resume = 0
+    bare_heading: int | None = None  # Where the last heading stands, if it has opened no entry so far.
     while index < len(lines):
         line = lines[index]
         if opening := _opening(lines, index, current, follows_entry=index == resume):
+            body: list[Line] = []
+            if bare_heading is not None and _adopt_heading(opening, lines[bare_heading], line):
+                line, body = lines[bare_heading], lines[bare_heading + 1 : index]
+                del drafts[-1:]  # It stood for the text under that heading.
             sections.close(opening.level)
-            drafts.append((Draft(line.number, opening.fields + sections.fields, problem=opening.problem), []))
-            current, index, resume = opening, opening.end, opening.end
+            drafts.append((Draft(line.number, opening.fields + sections.fields, problem=opening.problem), body))
+            current, index, resume, bare_heading = opening, opening.end, opening.end, None
             continue
         if (heading := line.heading) and _ends(current, lines, index, *heading):
             sections.open(*heading)
-            current = None
+            current, bare_heading = None, index
             if drafts:
-                drafts.append((Draft(line.number, passed_over=True), []))
+                drafts.append((stray_text(line.number), []))
         elif drafts:
             drafts[-1][1].append(line)
         index += 1
@@ -50,7 +58,22 @@ def read(source: Source) -> list[Draft] | None:
         return [] if _is_empty_inbox(lines) else None
     for draft, body in drafts:
         _set_body(draft, body)
-    return [draft for draft, _ in drafts if draft.body or not draft.passed_over]
+    # What stands above the first entry is an introduction, unless it holds work.
+    above = [line for line in lines[: drafts[0][0].line - 1] if not line.quoted and _CHECKBOX.match(line.text)]
+    kept = [draft for draft, _ in drafts if draft.body or not draft.passed_over]
+    return [*(stray_text(line.number) for line in above[:1]), *kept]
+
+
+def _adopt_heading(opening: _Opening, heading: Line, first: Line) -> bool:
+    """Fields with no sender or subject, below a heading and a description, end that task and do not start one."""
+    level, title = heading.heading or (1, "")
+    if opening.level or first.is_rule or _named(opening.fields) & {"from", "subject", "body"}:
+        return False
+    if words.section_status(title) or _INBOX_TITLE.fullmatch(title):
+        return False
+    opening.fields.append(("subject", title))
+    opening.level = level
+    return True
 
 
 class Sections:
@@ -83,16 +106,27 @@ def _opening(lines: list[Line], index: int, current: _Opening | None, *, follows
         return _at_heading(lines, index, *heading, current)
     if line.is_rule:
         return _at_front_matter(lines, index)
+    if _TAGGED.match(line.text):
+        title = line.text.replace("**", "")
+        bare, marks = titles.take_marks(title)
+        if marks and titles.address(bare, marked=False):
+            return _at_heading(lines, index, (current and current.level) or 2, title, current)
     above = next((lines[at] for at in range(index - 1, max(index - 4, -1), -1) if lines[at].text), None)
     set_apart = above is None or above.is_rule or (current is None and above.heading is not None)
     if line.text[0].isspace() and not set_apart:
         return None
     # A title, or a mail server's own headers, can stand directly above the first entry.
     near_top = current is None and index < _LONGEST_PREAMBLE
-    if not (set_apart or follows_entry or near_top or not lines[index - 1].text):
+    if current and above and _FORWARDED.fullmatch(above.text):
+        return None
+    # `cat new >> inbox` leaves no blank line.
+    joined = not (set_apart or follows_entry or near_top or not lines[index - 1].text)
+    if joined and words.squeeze(line.text[:20].partition(":")[0]) != "from":
         return None
     found, end = fields.read_block(lines, index)
     named = _named(found)
+    if joined and not named >= {"from", "subject"}:
+        return None
     if set_apart and (above is None or above.is_rule):
         opens = _is_mail(found) and (len(named) > 1 or above is None or "from" in named)
     elif current is None:

@@ -31,7 +31,15 @@ def drafts(header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]], she
     found = []
     labels = [clip(cell.strip(), 100) for cell in header]
     heading = list(filter(None, labels))
+    last_filled = None
     for line, cells in rows:
+        if not any(cell.strip() for cell in cells):
+            continue
+        after_gap, last_filled = last_filled is not None and line > last_filled + 1, line
+        if after_gap and _is_next_header(cells, heading):
+            labels = [clip(cell.strip(), 100) for cell in cells]
+            heading = list(filter(None, labels))
+            continue
         filled = [
             ((labels[at] if at < len(labels) else "") or f"Column {at + 1}", cell.strip())
             for at, cell in enumerate(cells)
@@ -41,6 +49,13 @@ def drafts(header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]], she
         if any(words.field_of(label) not in _NO_CONTENT for label, _ in filled) and [c for _, c in filled] != heading:
             found.append(Draft(line, filled, sheet=sheet))
     return found
+
+
+def _is_next_header(cells: Sequence[str], heading: Sequence[str]) -> bool:
+    """A task's own cells can read Task, Done or owner, so nearly all must be labels, and two of them known ones."""
+    written = {cell.strip() for cell in cells} - {""}
+    unknown = {cell for cell in written if not words.field_of(cell)}.difference(heading)
+    return is_header(cells) and len(written.intersection(heading)) > 1 and len(unknown) <= len(written) // 3
 
 
 def checked_drafts(header: Sequence[str], rows: Iterable[tuple[int, Sequence[str]]], advice: str) -> list[Draft]:

@@ -60,6 +60,10 @@ class Draft(Struct):
     passed_over: bool = False
 
 
+def stray_text(line: int) -> Draft:
+    return Draft(line, problem="The text that starts here belongs to no entry, so it is left out.", passed_over=True)
+
+
 def without_debris(text: str) -> str:
     """Exports pad with NUL, and pasted text brings a terminal's colours or a web page's fixed spaces."""
     return storable(_DEBRIS.sub("", text).replace("\xa0", " "))

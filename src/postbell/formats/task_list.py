@@ -6,7 +6,7 @@ import textwrap
 from postbell.formats import fields, rows, titles, words
 from postbell.formats.markdown import Line
 from postbell.formats.messages import Sections
-from postbell.formats.source import Draft, Fields, Source
+from postbell.formats.source import Draft, Fields, Source, stray_text
 
 _ITEM = re.compile(r"(\s*+)(?:(?:[-*+•]|\d{1,6}[.)])\s++)?((?:\[([^\[\]]{0,20})\](?![(\[:])|[☐☑☒]).*)")
 _DIVIDER = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]++")
@@ -16,7 +16,10 @@ _TRAILING = (
     ("to", re.compile(rf"(?: [-—–→])? \(?({_MENTIONS})\)?$")),
     ("due", re.compile(r"(?:,| [-—–])? (?:due:? ?|📅 ?)(\d[\d/.-]{5,9})$", re.I)),
     ("priority", re.compile(r" [!#](urgent|high|normal|low)$", re.I)),
+    ("priority", re.compile(r" ([🔺⏫🔼🔽⏬])\ufe0f?$")),
 )
+# Note-taking apps have boxes for started, put off, in doubt, important and dropped.
+_OTHER_BOXES = dict.fromkeys(("[/]", "[~]", "[>]", "[?]", "[!]"), "[ ]") | {"[-]": "[x]"}
 
 
 def read(source: Source) -> list[Draft] | None:
@@ -25,10 +28,14 @@ def read(source: Source) -> list[Draft] | None:
     sections = Sections()
     index, listed = 0, False
     while index < len(lines):
-        if heading := lines[index].heading:
+        line = lines[index]
+        if heading := line.heading:
             sections.open(*heading)
         found, index = _table(lines, index) or _item(lines, index) or (None, index + 1)
         listed = listed or found is not None
+        prose = found is None and line.text and not (heading or line.quoted or line.is_rule)
+        if prose and not (drafts and drafts[-1].passed_over):
+            drafts.append(stray_text(line.number))
         for draft in found or ():
             draft.fields += sections.fields
             drafts.append(draft)
@@ -57,7 +64,10 @@ def _cells(row: str) -> list[str]:
 def _item(lines: list[Line], index: int) -> tuple[list[Draft], int] | None:
     """An item owns the lines indented under it, sub-tasks included."""
     found = None if lines[index].quoted else _ITEM.fullmatch(lines[index].text)
-    if found is None or (found[3] and found[3].strip() and not words.is_status(found[3])):
+    if found is None:
+        return None
+    box, rest = found[2][:3], found[2][3:]
+    if found[3] and found[3].strip() and not words.is_status(found[3]) and box not in _OTHER_BOXES:
         return None
     end = index + 1
     while end < len(lines) and (not lines[end].text or lines[end].text[: len(found[1]) + 1].isspace()):
@@ -65,7 +75,7 @@ def _item(lines: list[Line], index: int) -> tuple[list[Draft], int] | None:
     under = lines[index + 1 : end]
     given, taken = fields.read_block(under, 0)
     body = textwrap.dedent("\n".join(line.text for line in under[taken:]))
-    title = _title(found[2].replace("**", ""))
+    title = _title(_OTHER_BOXES.get(box, box) + rest.replace("**", ""))
     if not given and not body.strip() and not dict(title)["subject"]:
         return [], end
     return [Draft(lines[index].number, title + given, body)], end

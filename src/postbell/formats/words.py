@@ -9,17 +9,20 @@ from postbell.wire.mail import Priority
 # Where an entry has several labels for one field, the one listed first wins.
 _LABELS = {
     "to": "to, recipient, recipients, assignee, assignees, assigned to, assigned, assign to, assignee name, owner, "
-    "owners, task owner, responsible, who, for, agent, to agent, person, member",
+    "owners, task owner, action owner, responsible, responsible person, person responsible, who, for, agent, "
+    "to agent, person, member, members, team member",
     "from": "from, sender, from agent, sent by, requester, requested by, assigned by, reporter, created by, author",
     "subject": "subject, title, task, task name, task title, summary, action item, todo, card name, topic, action, "
     "what, item, request, re, subj, issue, name",
     "body": "body, description, task description, card description, text, message, content, details, detail, "
     "instructions, notes, note, desc, comments, comment",
-    "priority": "priority, prio, pri, importance, urgency",
-    "due": "due, due date, deadline, due by, due on, due at, date due, needed by, target date, end date, eta",
-    "status": "status, state, progress, stage",
+    "priority": "priority, priority level, prio, pri, importance, urgency",
+    "due": "due, due date, deadline, due by, due on, due at, date due, needed by, by when, target date, "
+    "target completion date, end date, eta",
+    "status": "status, task status, current status, state, progress, stage, list name, section column",
     "done": "done, completed, complete, is done, finished, closed, resolved, completed at, completed on, "
-    "completed date, date completed, completion date, done at, closed at",
+    "completed date, date completed, completion date, done at, closed at, is completed, due complete, archived, "
+    "processed",
     "date": "date, timestamp, sent, sent at, created, created at, created on, date created, ts, time",
     "id": "id, message id, msg id, task id, issue key, uuid",
     "kind": "kind, type",
@@ -34,20 +37,27 @@ _FIELDS = {
 }
 
 _PRIORITY_WORDS: dict[Priority, str] = {
-    "urgent": "urgent critical crit highest veryhigh blocker asap emergency immediate p0 0 🚨 🔥",
-    "high": "high hi h important major p1 1 🔴",
-    "normal": "normal medium med m mid moderate standard default routine p2 2 🟡",
-    "low": "low lo l lowest verylow minor trivial someday p3 p4 p5 3 4 5 🟢",
+    "urgent": "urgent critical crit highest veryhigh blocker asap emergency immediate p0 0 🚨 🔥 🔺",
+    "high": "high hi h important major p1 1 🔴 ⏫",
+    "normal": "normal medium med m mid moderate standard default routine p2 2 🟡 🔼",
+    "low": "low lo l lowest verylow minor trivial someday p3 p4 p5 3 4 5 🟢 🔽 ⏬",
 }
 _PRIORITIES = {word: priority for priority, words in _PRIORITY_WORDS.items() for word in words.split()}
 
-_DONE = "done|completed?|closed|resolved|finished|archived?|handled|processed|cancell?ed|x|✅|✔|✓|☑|☒"
+_DONE = (
+    "done|completed?|closed|resolved|finished|fixed|archived?|handled|processed|cancell?ed|won['’]?t ?(?:do|fix)"
+    "|x|✅|✔|✓|☑|☒"
+)
 _OPEN = (
     "new|open|pending|todo|unread|read|seen|ack|acked|inprogress|doing|wip|active|started|notstarted|notdone|blocked"
     "|waiting|onhold|backlog|🆕|⏳|⬜|☐"
 )
 _STATUS = re.compile(f"{_DONE}|{_OPEN}")
 _STARTS_DONE = re.compile(rf"\W{{0,9}}?(?:{_DONE})(?![a-z?])")
+_HEDGED = re.compile(
+    r"^(?:x[ -]?[a-z]|(?:complete|archive) (?:by|before|after|on)\b)|(?<!\d)\d\d? ?%"
+    r"|\b(?:re-?opened|except|but|not|soon|partly|partially|almost|mostly|pending|awaiting|needs?|when|if)\b"
+)
 _YES = re.compile(r"yes|y|true|1|100 ?%?|\d{1,4}[-/.]\w{1,3}[-/.]\d.*")
 _NOTHING = frozenset(("", "-", "--", "—", "–", "?", "n/a", "#n/a", "na", "none", "null", "tbd", "unassigned"))
 _BETWEEN_NAMES = re.compile(r"[,;&+/\n]|\sand\s|\s(?=@)", re.IGNORECASE)
@@ -91,7 +101,8 @@ def is_status(value: str) -> bool:
 
 
 def says_done(status: str) -> bool:
-    return _STARTS_DONE.match(status.lower()) is not None
+    """`Done except the tests` is open: work that is wrongly left out is lost, and the reverse is only a nuisance."""
+    return _STARTS_DONE.match(status.lower()) is not None and not _HEDGED.search(status.lower())
 
 
 def says_yes(value: str) -> bool:
