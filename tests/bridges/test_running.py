@@ -1,6 +1,7 @@
 """Setting bridges up, their failures, and running them inside hubs."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -68,6 +69,30 @@ def test_a_folder_that_is_away_is_one_alert_and_not_a_deletion(rig):
     rig.settle()
     assert (rig.subjects("li"), rig.alerts(), rig.events("unverified_claim")) == (["before", "during"], [], [])
     assert len(rig.events("alert")) == 1
+
+
+def test_one_unreadable_folder_is_an_alert_and_holds_up_no_other_member(disk_rig, monkeypatch):
+    rig, real_open = disk_rig, os.open
+
+    def open_all_but_bobs(path, *args, **options):  # Permission bits would not stop a test that runs as root.
+        if path == "bob":
+            raise PermissionError(13, "Permission denied")
+        return real_open(path, *args, **options)
+
+    rig.place.write("bob/before.txt", "Sent in good time.")
+    rig.settle()
+    rig.place.write("bob/during.txt", "Seen, but not yet read.")
+    rig.poll()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", open_all_but_bobs)
+        rig.place.write("li/inbox.md", ENTRY)
+        rig.owner.send("bob", "Lock up")
+        rig.settle()
+        assert "Count the stock" in rig.place.read("li/POSTBELL.md")
+        assert "bob: Permission denied" in rig.alerts()[0].text
+    rig.settle()
+    assert (rig.subjects("bob"), rig.alerts()) == (["before", "Lock up", "during"], [])
+    assert ("Lock up" in rig.place.read("bob/POSTBELL.md"), rig.events("unverified_claim")) == (True, [])
 
 
 def test_a_drive_folder_in_the_trash_is_a_broken_bridge(drive_rig):

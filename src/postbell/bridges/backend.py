@@ -46,6 +46,10 @@ class Refused(Broken):
     """A write was not allowed. Reading may still work."""
 
 
+class Shut(Broken):
+    """One folder inside the root may not be read. The others may still work."""
+
+
 class Unreadable(Exception):
     """One file cannot be read. The argument says why, and what to do."""
 

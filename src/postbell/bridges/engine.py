@@ -25,15 +25,15 @@ class Engine:
         self._seq: int | None = None
 
     def sync(self) -> Broken | None:
-        """Returns what keeps a mirror from being written. Raises `Broken` if mail cannot come in either."""
+        """Returns what is wrong with a member's folder or mirror. Raises `Broken` if nobody's mail can come in."""
         members = self._hear()
         self._touch(self._tree.observe(members))
         if self._take_settled(members):
             self._hear()
-        for mirror in self._mirrors.values():
-            if mirror.due_at is not None and mirror.due_at <= self._link.now():
+        for member, mirror in self._mirrors.items():
+            if member not in self._tree.shut and mirror.due_at is not None and mirror.due_at <= self._link.now():
                 mirror.write()
-        return first_trouble(list(self._mirrors.values()))
+        return next(iter(self._tree.shut.values()), None) or first_trouble(list(self._mirrors.values()))
 
     def _hear(self) -> Sequence[str]:
         news = self._link.news(self._seq)
@@ -56,8 +56,10 @@ class Engine:
         settled = [
             each
             for each in self._tree.files.values()
+            if each.member not in self._tree.shut
             # The absolute value lets a file settle after the clock has been set back.
-            if each.changed_at is not None and abs(now - each.changed_at) >= self._settle_secs
+            and each.changed_at is not None
+            and abs(now - each.changed_at) >= self._settle_secs
         ]
         self._touch({each.member for each in settled})
         # Arrivals come first, so that a renamed file is known by its new name before the old one is missed.

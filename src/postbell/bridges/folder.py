@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 import psutil
 
-from postbell.bridges.backend import MAX_FILE_BYTES, TOO_LARGE, Broken, Changes, File, Refused, Stale, Unreadable
+from postbell.bridges.backend import MAX_FILE_BYTES, TOO_LARGE, Broken, Changes, File, Refused, Shut, Stale, Unreadable
 from postbell.wire.base import storable
 from postbell.wire.errors import Invalid
 
@@ -145,6 +145,8 @@ class Folder:
             if writing and error.errno in _NOT_ALLOWED:
                 remedy = "Let the hub's user write there, and check that the disk has room."
                 raise Refused(f"Cannot write in {where}: {error.strerror}.", remedy) from None
+            if steps and isinstance(error, PermissionError):
+                raise Shut(f"Cannot read {where}: {error.strerror}.", "Let the hub's user read that folder.") from None
             raise Broken(f"Cannot use {where}: {error.strerror}.", "Check its permissions and its disk.") from None
         finally:
             os.close(directory)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from postbell.bridges.backend import Backend, File, Stale
+from postbell.bridges.backend import Backend, File, Shut, Stale
 from postbell.bridges.link import Link
 from postbell.bridges.markdown import COPIES
 from postbell.hub.bridges_types import Batch, FileState, Step
@@ -72,13 +72,15 @@ class Tree:
         memory = link.memory()
         self._cursor = memory.cursor
         self._members: Sequence[str] | None = None
+        self.shut: dict[str, Shut] = {}
+        """Members whose folders cannot be read just now. Their files count as unchanged."""
         self.files = {each.key: each for each in (msgspec.json.decode(state, type=Tracked) for state in memory.states)}
 
     def observe(self, members: Sequence[str]) -> set[str]:
         """Catch up with the folder, and return the members whose files changed."""
         changes = self.backend.changes(self._cursor)
         feed = changes.files or {}
-        walk = changes.files is None or members != self._members or self._reshapes(feed)
+        walk = changes.files is None or members != self._members or self.shut or self._reshapes(feed)
         updated: list[Tracked] = []
         if walk or feed:
             found = self._walk(members) if walk else {each.file.id: (each.file, each.member) for each in self._live()}
@@ -173,16 +175,24 @@ class Tree:
 
     def _walk(self, members: Collection[str]) -> dict[str, tuple[File, str]]:
         found = {}
+        self.shut = {}
         folders = [(file, member) for file, member in member_folders(self.backend, members) if member]
         for folder, member in folders:
             found[folder.id] = folder, member
-            for file in self.backend.children(folder.id):
+            try:
+                children = self.backend.children(folder.id)
+            except Shut as shut:
+                self.shut[member], children = shut, []
+            for file in children:
                 if file.kind == "folder" and fold_name(file.name) == COPIES and folder.parent == self.backend.root:
                     folders.append((file, member))
                 elif self._wanted(file):
                     found[file.id] = file, member
-        for each in self._live():  # A listing can lag behind a file that was just made.
-            if each.file.id not in found and each.file.parent in found and each.file.kind != "folder":
+        for each in self._live():
+            if each.member in self.shut:
+                found[each.file.id] = each.file, each.member
+            elif each.file.id not in found and each.file.parent in found and each.file.kind != "folder":
+                # A listing can lag behind a file that was just made.
                 late = self.backend.find(each.file.id)
                 if late and _key(late) == each.key and self._wanted(late):
                     found[late.id] = late, found[late.parent][1]
