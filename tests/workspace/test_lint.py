@@ -103,6 +103,23 @@ def test_an_agents_folder_is_checked_with_its_heartbeat_goal(run, own_home):
     assert places(config.parent) == [("agent.toml", 4, "heartbeat-acts")]
 
 
+def test_a_folder_of_agents_is_checked_agent_by_agent(run, own_home):
+    for name, runtime in (("li", "claude"), ("bob", "codex")):
+        run("agent", "add", name, "--runtime", runtime)
+        (own_home / "agents" / name / "workspace/AGENTS.md").write_text(RITUAL + TOKEN)
+    assert places(own_home / "agents") == [
+        ("bob/workspace/AGENTS.md", 7, "token"),
+        ("li/workspace/AGENTS.md", 4, "startup-reread"),
+        ("li/workspace/AGENTS.md", 5, "startup-reread"),
+        ("li/workspace/AGENTS.md", 7, "token"),
+    ]
+    assert run("lint", own_home / "agents", "--fix", "--json").json["findings"] == []
+
+
+def test_a_folder_without_instructions_is_not_passed_in_silence(run, folder):
+    assert "only searched for tokens" in run("lint", folder).err
+
+
 def test_a_missing_folder_is_an_error_and_not_a_clean_result(run):
     assert "not a folder" in run("lint", "nowhere", status=4).err
 
@@ -115,6 +132,14 @@ def test_a_missing_folder_is_an_error_and_not_a_clean_result(run):
         ("Read the runbook and SOUL.md.", "Read the runbook."),
         ("Read SOUL.md, then say hello.", "Do not re-read SOUL.md (already in your context), then say hello."),
         ("Read SOUL.md and check mail", "Do not re-read SOUL.md (already in your context) and check mail"),
+        ("Read the daily log, then SOUL.md.", "Read the daily log."),
+        ("Run `cat SOUL.md`", "Do not re-read SOUL.md (already in your context)"),
+        ("Do not answer until you read USER.md.", "Do not re-read USER.md (already in your context)."),
+        ("| Read USER.md | daily |", "| Do not re-read USER.md (already in your context) | daily |"),
+        (
+            "On a heartbeat, process the inbox, then check the disk.",
+            "On a heartbeat, report what is waiting, and leave it for the main session, then check the disk.",
+        ),
     ],
 )
 def test_fix_keeps_the_rest_of_a_step(run, folder, step, left):

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from postbell.cli import options
-from postbell.cli.output import emit, one_line, plural, say
+from postbell.cli.output import emit, one_line, plural, say, warn
 from postbell.workspace.config import VENDOR_RUNTIMES
-from postbell.workspace.lint import Finding, Linter
+from postbell.workspace.lint import Finding, linters
+from postbell.workspace.lint import lint as findings_in
 from postbell.workspace.repair import Repair, repair
 
 _DIFF_COLORS = {"+": "green", "-": "red"}
@@ -20,11 +21,15 @@ _DIFF_COLORS = {"+": "green", "-": "red"}
 def lint(folder: Path, fix: bool, runtime: str | None) -> None:
     """Find wasteful or dangerous instructions in a workspace. No hub is needed.
 
-    It looks for startup steps that re-read injected files, heartbeats told to act on mail, tokens, and files too
-    large to be injected whole. The exit status is 1 while anything is found.
+    DIR may also be an agent's folder, or a folder of agents. It looks for startup steps that re-read injected files,
+    heartbeats told to act on mail, tokens, and files too large to be injected whole. The exit status is 1
+    while anything is found.
     """
-    repairs = list(repair(Linter(folder, runtime))) if fix else []
-    findings = Linter(folder, runtime).findings()
+    workspaces = linters(folder, runtime)
+    if not any(linter.has_instructions() for linter in workspaces):
+        warn(f"{folder} has no AGENTS.md or other instructions, so it was only searched for tokens.")
+    repairs = [done for linter in workspaces for done in repair(linter)] if fix else []
+    findings = findings_in(folder, runtime)
     emit(
         {"findings": findings} | ({"fixed": repairs} if fix else {}), lambda: _describe(folder, findings, repairs, fix)
     )

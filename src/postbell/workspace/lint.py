@@ -48,12 +48,12 @@ class Flaw(NamedTuple):
 class Linter:
     """`folder` is a workspace, or an agent's folder. A runtime that is not given is worked out from the files."""
 
-    def __init__(self, folder: Path, runtime: str | None = None) -> None:
+    def __init__(self, folder: Path, runtime: str | None = None, named_from: Path | None = None) -> None:
         if not folder.is_dir():
             raise NotFound(f"{folder} is not a folder. Name a workspace: the folder that holds AGENTS.md.")
-        self.folder = folder.resolve()
-        self._agent = _agent_at(self.folder)
-        self._workspace = self._agent.workspace.resolve() if self._agent else self.folder
+        self._named_from = (named_from or folder).resolve()
+        self._agent = _agent_at(folder.resolve())
+        self._workspace = (self._agent.workspace if self._agent else folder).resolve()
         runtime = runtime or (self._agent.main.runtime if self._agent else None)
         # A command may wrap any runtime, so its name says nothing about what is injected.
         self.runtime = runtime if runtime in VENDOR_RUNTIMES else guess_runtime(self._workspace)
@@ -76,7 +76,10 @@ class Linter:
             for flaw in self._flaws(path, text):
                 line, counted = line + _line_ends(text[counted : flaw.start]), flaw.start
                 found.append(Finding(self.name(path), line, flaw.rule, flaw.message))
-        return sorted(dict.fromkeys(found), key=lambda finding: (finding.file, finding.line))
+        return found
+
+    def has_instructions(self) -> bool:
+        return any(map(self._instructs, self.files()))
 
     def mended(self, path: Path, text: str) -> str:
         pieces, kept = [], 0
@@ -98,7 +101,7 @@ class Linter:
                     yield path
 
     def name(self, path: Path) -> str:
-        return os.fsencode(os.path.relpath(path, self.folder)).decode(errors="replace")
+        return os.fsencode(os.path.relpath(path, self._named_from)).decode(errors="replace")
 
     def _instructs(self, path: Path) -> bool:
         name = str(path.relative_to(self._workspace))
@@ -124,7 +127,7 @@ class Linter:
         for found in phrasing.rereads(sentence, self._mention, startup=bool(_STARTUP_FILE.fullmatch(path.name))):
             names = list(dict.fromkeys(self._names[Path(name).stem.lower()] for name in found.files))
             tokens = sum(len(self._texts.get(name, "")) // _CHARS_PER_TOKEN + _TOKENS_PER_CALL for name in names)
-            listed = " and ".join(names)
+            listed = " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
             message = (
                 f"Startup re-reads {listed}, which {self.runtime} already injects: "
                 f"about {tokens} tokens wasted per start. Remove this step."
@@ -163,8 +166,15 @@ class Linter:
                 yield Finding(self.name(path), 1 + _line_ends(text[: key.start() if key else 0]), *flaw[:2])
 
 
+def linters(folder: Path, runtime: str | None = None) -> list[Linter]:
+    """One for the folder, and one for each agent's folder in it."""
+    agents = [entry for entry in sorted(folder.glob("[!.]*")) if config_file(entry)]
+    return [Linter(place, runtime, named_from=folder) for place in (folder, *agents)]
+
+
 def lint(folder: Path, runtime: str | None = None) -> list[Finding]:
-    return Linter(folder, runtime).findings()
+    found = dict.fromkeys(finding for linter in linters(folder, runtime) for finding in linter.findings())
+    return sorted(found, key=lambda finding: (finding.file, finding.line))
 
 
 def _agent_at(folder: Path) -> AgentConfig | None:
@@ -179,20 +189,20 @@ def _agent_at(folder: Path) -> AgentConfig | None:
 
 
 def _heartbeat_acts(sentence: Sentence, *, heartbeat: bool) -> Iterator[Flaw]:
-    if (start := phrasing.acts_on_mail(sentence, heartbeat=heartbeat)) is None:
+    if (span := phrasing.acts_on_mail(sentence, heartbeat=heartbeat)) is None:
         return
     message = (
         "This tells a heartbeat to act on mail or mark it done, which only a main session can do. "
         "Tell it to look and report."
     )
-    mend = _in_place_of(sentence, start, "report what is waiting, and leave it for the main session")
-    yield Flaw("heartbeat-acts", message, start, sentence.start + len(sentence.text.rstrip(".;!| ")), mend)
+    mend = _in_place_of(sentence, span[0], "report what is waiting, and leave it for the main session")
+    yield Flaw("heartbeat-acts", message, *span, mend)
 
 
 def _in_place_of(sentence: Sentence, start: int, words: str) -> str:
     """The words, fitted to what is left of the sentence before them."""
     lead = sentence.text[: start - sentence.start]
-    if not re.search(r"\w", lead):
+    if not re.search(r"[^\W\d]", lead):
         words = ("# " if sentence.fenced else "") + words[0].upper() + words[1:]
     return words + ("**" if lead.count("**") % 2 else "")
 
@@ -200,7 +210,7 @@ def _in_place_of(sentence: Sentence, start: int, words: str) -> str:
 def _without(mention: re.Pattern[str], words: str) -> str | None:
     """A list of files with these taken out, or None where they are not plain entries of a list."""
     entry = rf"[`*]*{mention.pattern}[`*]*(?: \([^()]*\))?"
-    for pattern in (rf"{entry}(?:,?\s+(?:and|\+|&)\s+|,\s+| (?=\S+\.\w))", rf"(?:,?\s+(?:and|\+|&)|,)\s+{entry}"):
+    for pattern in (rf"{entry}(?:,?\s+(?:and|\+|&)\s+|,\s+| (?=\S+\.\w))", rf"(?:,?\s+(?:and|then|\+|&)|,)\s+{entry}"):
         words = re.sub(pattern, "", words, flags=re.IGNORECASE)
     return None if mention.search(words) else words
 

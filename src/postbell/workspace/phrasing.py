@@ -11,7 +11,7 @@ def _words(pattern: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![a-z0-9])(?:{pattern})(?![a-z0-9])", re.IGNORECASE)
 
 
-_TIME = r"(?:new |fresh |single )?(?:session|conversation|turn|run|chat|response|reply|start|time|task)"
+_TIME = r"(?:new |fresh |single )?(?:session|conversation|turn|run|chat|response|reply|start|time|task|day|morning)"
 _STARTUP = _words(
     r"start[ _-]?ups?|boot(?:[ -]?up|ing|strap\w*)?|init|initiali[sz]\w+|wak(?:e|ing)(?:[ -]?up)?|pre-?flight"
     r"|orient\w*|onboarding|preamble|ritual|getting started|(?:cold|on|at|upon|the|session|fresh)[ _-](?:start|launch)"
@@ -22,38 +22,64 @@ _STARTUP = _words(
     r"(?:any\w*|every\w*|respond\w*|reply\w*|answer\w*|start\w*|begin\w*|work\w*|acting)"
     r"|(?:required|mandatory|essential) reading|(?:load(?:ing)?|restore) (?:your )?context|context (?:load\w*|recovery)"
     r"|always (?:re-?)?(?:read|load)|morning routine|warm[ -]?up|^start$|(?:when|once) you (?:start|begin)"
+    r"|(?:start|beginn|open)ing (?:a|the|each|any) (?:new )?(?:session|conversation)|(?:come|coming) online"
+    r"|^(?:re-?)?(?:read|load)\b.{0,60} first(?=\W*$)|first (?:run|turn|message|reply)|(?:after|on) (?:an? )?restart"
+)
+_STARTUP_HEADING = _words(
+    r"(?:session|re)?start(?:ing)?|begin(?:ning)?|initial|launch|kick-?off|opening|on load|load order|activation"
+    r"|log-?in|pre-?(?:session|work|requisites?)|resum(?:e|ing)|(?:after|post)[ -]compaction|(?:to|must)[ -]read"
+    r"|reading list|step (?:0|zero)|^\W*(?:first|set-?up|context(?: restor\w+)?|sessions?(?: lifecycle)?)\W*$"
 )
 _NOT_A_START = _words(r"wake up fresh(?: \w+ session)?|(?:end of|after|ending) (?:the |a |each |every )?session")
 _READ = _words(
     r"(?:re-?)?(?:read|load|open)|review|consult|check|scan|skim|study|revisit|ingest|absorb|cat|view|read_file"
+    r"|fetch|inspect|parse|refer to|remind yourself of"
     r"|(?:look|glance) (?:at|over|through)|go (?:through|over)|pull in|refresh yourself on|familiari[sz]e yourself with"
-    r"|(?:(?<=by )|(?<=start )|(?<=begin )|(?<=skip )|(?<=without ))(?:re-?)?(?:reading|loading|opening|reviewing)"
+    r"|(?:(?<=by )|(?<=start )|(?<=begin )|(?<=skip )|(?<=without )|(?<=before ))(?:re-?)?(?:read|load|open|review)ing"
 )
 _READING = _words(r"(?:re-?)?(?:read|load)(?:ing)?|review|open")
 _OTHER_VERB = _words(
-    r"update|write|edit|append|add|save|create|delete|record|log|keep|put|store|commit|follow|greet|run|call|say|tell"
-    r"|send|reply|use|see|is|are|has|exists?|holds?|contains?|lives?|defines?|describes?|size|length|whether|that|if"
+    r"update|write|edit|append|add|save|create|delete|keep|put|store|commit|follow|greet|call|say|tell|send|reply|use"
+    r"|(?:^|(?<=, )|(?<=and )|(?<=then )|(?<=to ))(?:record|log|run)|never|do not|don['’]t"
+    r"|see|is|are|has|exists?|holds?|contains?|lives?|defines?|describes?|size|length|whether|that|if"
+)
+_CITED = _words(r"(?:\w+ed|given|shown|as) in|using|according to|per|against")
+# What leads up to a verb, and would not fit the words that take its place.
+_RUN_UP = re.compile(
+    r"(?:\b(?:never|do ?not|don['’]?t) (?:[^,:;]{0,60} (?:until|without|before)|forget to|skip)\s+)?"
+    r"(?:\b(?:you|should|must|have|always|also|silently|(?:make|be) sure(?: that| to)?|remember to"
+    r"|(?:begin|start)(?: \w+){0,2} by|use the|call|run)\s+)*[`*_\[]*$",
+    re.IGNORECASE,
 )
 _FILE = re.compile(r"(?<![\w/.~-])[\w/.~*<>{}$-]*(?:\w\.[a-zA-Z]{2,5}\b|\w/)")
 # Searched with each injected file's name replaced by a NUL.
-_OTHER_READING = re.compile(rf"{_FILE.pattern}|\0\s*(?:,|and|\+)\s+(?!\s|and\s+\0|which|who)\w|\w\s+and\s+\0")
+_OTHER_READING = re.compile(
+    rf"{_FILE.pattern}|\0\s*(?:,|and|\+)\s+(?!\s|and\s+\0|(?:which|who|it|this|they)\b)\w|\w(?<!and),?\s+(?:and|then)\s+\0|\w,\s+\0"
+)
 _PROVIDED = _words(
-    r"already|inject\w*|automatically|auto-?load\w*|pre-?load\w*|(?:runtime|gateway|system) \w+s|for you"
+    r"already(?! (?:told|said|asked|done|did))|inject\w*|(?<!runs )automatically|auto-?load\w*|pre-?load\w*"
+    r"|(?:runtime|gateway|system|openclaw) (?:will|\w+s)|(?:loaded|read|provided|them|it) for you"
 )
 _EXCEPTION = _words(
     r"unless|only (?:if|when)|(?:if|when|as) (?:needed|necessary|asked|unsure|uncertain|confused|in doubt)|on demand"
     r"|(?:if|when) [^,.:]{0,50}(?:missing|truncated|not in|changed|asks?|edit\w*)|before (?:edit|updat|chang|writ)\w+"
     r"|every (?:few|week|month)|weekly|monthly|periodically|used to|previously"
+    r"|when (?!start|wak|beginn|boot|resum|open|com|runn)\w+ing"
 )
 _NEGATION = _words(
     r"(?:do|must|should|need|can|may|will|shall)(?: ?not|n['’]?t)|can['’]t|won['’]t|never|no need|no longer|not to"
     r"|don['’]?ts|skip|stop(?= \w+ing)|without|instead of|rather than|not (?:allowed|permitted|for)"
     r"|not\W*$|avoid|forbidden|prohibited|nor|❌|🚫|anti-?patterns?"
+    r"|no (?:reason|point|permission|circumstances?)|unnecessary|not (?:necessary|needed)|wasteful|neither|read nothing"
+    r"|ignore\W*$|refrain|^\W*(?:no|bad|wrong)(?=:)"
 )
 _INSISTENCE = _words(
-    r"(?:do ?not|don['’]?t|never) (?:forget|skip|fail|ask|wait|hesitate)|without (?:fail|asking|exception)"
+    r"(?:do ?not|don['’]?t|never) (?:forget|skip|fail|ask|wait|hesitate|leave|assume|deviate"
+    r"|[^,:;]{0,60} (?:without|before)(?= (?:re-?)?(?:read|load|open|review)ing)"
+    r"|[^,:;]{0,60} (?:before|until) (?:these|the following))|without (?:fail|asking|exception)"
 )
-_FRESH_START = re.compile(r"\b(?:but|just|always|then|until|before you)\b|[—–]|\s--?\s", re.IGNORECASE)
+_FRESH_START = re.compile(r"\b(?:but|just|always|then|until|before you)\b|(?:[—–]|\s--?\s)(?!\s*n?or\b)", re.IGNORECASE)
+_INTRODUCES = re.compile(r"(?::|\b(?:not|never) do|\b(?:following|these|below)\b[^.!]*[.!]?)[*_ ]*$", re.IGNORECASE)
 _CONDITION = re.compile(r"^\W*(?:if|when)\b[^,:]*[,:]", re.IGNORECASE)
 
 _HEARTBEAT = _words(r"heart[ -]?beats?(?!_ok|\.md)|(?:each|every|per) tick|periodic checks?")
@@ -65,32 +91,59 @@ _MAIL_WORD = _words(_MAIL)
 _PRONOUN = (
     r"(?:it|them|each(?: one)?|every one|those|these|any(?:thing)?|everything|what(?:ever)?|all|items?|entry|entries)"
 )
-_FILLER = r"(?:(?!(?:if|for|with|about|when|whether|and|or|not|a|check|scan|summary)\b)[\w'’/.-]+\s+){0,4}?"
+_FILLER = r"(?:(?!(?:if|for|with|about|when|whether|and|or|not?|a|check|scan|summary|postbell)\b)[\w'’/.-]+\s+){0,4}?"
 _ACT = _words(
-    r"(?:process|handle|execute|complete|finish|do|perform|run|action|answer|(?:auto-)?claim|resume|archive|clear|close|drain"
-    r"|empty(?= the| your)|delete|resolve|address|tackle|fulfill?|ack(?:nowledge)?|act (?:up)?on"
-    r"|(?:start )?work(?:ing)? (?:on|through)"
-    r"|take (?:care of|action on)|deal with|carry out|pick up|(?:reply|respond) to)"
-    rf"\s+{_FILLER}(?:(?P<mail>{_MAIL})(?! (?:check|scan|count|status|summary))"
+    r"(?:process|handle|execute|complete|finish|do|perform|action|answer|(?:auto-)?claim|resume|archive|clear|close"
+    r"|drain|empty(?= the| your)|delete|dismiss|resolve|address|tackle|implement|fulfill?|ack(?:nowledge)?"
+    r"|(?:run|start)(?= (?:the )?(?:any|all|each|every|it|them|pending|open|new|next|queued)\b)|act (?:up)?on"
+    r"|(?:start |keep |continue )?work(?:ing)? (?:on|through)|work(?= the)|(?:follow|obey) (?:\w+ )?instructions in"
+    r"|take (?:care of|action on)|deal with|carry out|pick up|(?:(?:send a )?reply|respond) to)"
+    rf"\s+{_FILLER}(?:{_MAIL}(?! (?:check|scan|count|status|summary|is|are)\b)"
     rf"|{_PRONOUN}(?! (?:\w+ )?(?:checks?|tests?)))"
-    r"|do the work|(?:reply|respond)(?=\s*(?:[.,]|$|and\b|immediately|right away))"
+    rf"|do the work|get {_FILLER}(?:{_MAIL}|{_PRONOUN}) done|take (?!no)(?:\w+ ){{0,2}}action"
+    r"|(?:reply|respond)(?=\s*(?:[.,]|$|and\b|immediately|right away))"
+    r"|(?:process|execute)(?=\s*(?:\.|$|(?:[,+]|and) mark))"
+)
+_PASSIVE = re.compile(
+    rf"(?:(?:all|any|each|every|the|pending|open|new|unread|finished) )*{_MAIL} (?:in the inbox )?"
+    r"(?:should|must|(?:is|are|needs?|has|have) to) be "
+    r"(?:marked|handled|processed|completed|executed|answered|closed|claimed|archived|done)\b",
+    re.IGNORECASE,
 )
 _MARK = _words(
-    r"(?:mark|set|flag|move|change|update|tick|check)\s+(?:[\w'’/.#-]+\s+){0,6}?(?:(?:as|to|into)\s+|status:\s*)"
+    r"(?:mark|set|flag|move|change|update|tick)\s+(?!no\b|nothing|none)(?:[\w'’/.#-]+\s+){0,10}?"
+    r"(?:(?:as|to|into)\s+|status:\s*)"
     r"[\[\"']?(?:done|completed?|processed|handled|resolved|closed|finished|read|archived?)"
-    r"|mark\s+(?:[\w'’/.#-]+\s+){0,5}?[\[\"']?(?:done|completed?|processed|handled|resolved|closed|finished|read)"
+    r"|mark\s+(?!no\b|nothing|none)(?:[\w'’/.#-]+\s+){0,5}?"
+    r"[\[\"']?(?:done|completed?|processed|handled|resolved|closed|finished|read)"
     r"|(?:tick|check|cross) (?:\w+ ){0,2}off|set status:? done"
 )
 _VERB_CALL = _words(r"postbell[ _.]+(?:done|claim|fail|block|progress|reply)|(?:call|use) (?:the )?(?:done|claim)")
 _IMPERATIVE = re.compile(
-    r"(?:^|[,:;(|—–→>]|\s-|\b(?:and|then|or|please|always|also|just|now|immediately|first|should|must|can|may|you"
-    r"|sure to|forget to|need to|job is to))[\W\d]*$",
+    r"(?:^|[,:;(|—–→>&+]|\s-|\b(?:and|then|or|please|always|also|just|now|immediately|first|should|must|can|may|you"
+    r"|(?:sure|forget|remember|need|have|free|try|job is) to))[\W\d]*$",
     re.IGNORECASE,
 )
-_SOMEONE_ELSE = _words(
-    r"only (?:the |a |your )?main|(?:main(?: session| agent)?|human|user|it|which|who) (?:will|should|must|can|may|to)"
+_WITHOUT_ITS_COMMA = re.compile(
+    r"\W*(?:if|when|once|after|for (?:each|every|any))\b(?!.*\breport)[^,:]*$", re.IGNORECASE
 )
-_MAIN_ONLY = re.compile(r"^\W*(?:in |for |the |your )*main[ -](?:session|agent)s?\b", re.IGNORECASE)
+_SOMEONE_ELSE = _words(
+    r"(?:main(?: session| agent)?|human|user|else|it|which|who) (?:will|should|must|can|may|to)"
+    r"|(?:only|let|wakes) (?:the |a |your )?main"
+)
+_MAIN_ONLY = re.compile(
+    r"\W*(?:(?:only |in |for |during |the |your |an? )*main(?:[ -](?:session|agent|turn)s?\b|\s*:)"
+    r"|(?:outside|unless|except|(?:if|when) [\w' ]{0,20}not)\b[\w' ]{0,20}heart[ -]?beat)",
+    re.IGNORECASE,
+)
+_THEN_LOOK = re.compile(
+    r"(?:,|,?\s+(?:and then|and|then))\s+(?=check|look|verify|watch|otherwise|else|reply \W?(?-i:[A-Z_]{5}))",
+    re.IGNORECASE,
+)
+_TAKEN_BACK = _words(
+    r"(?:in|(?<!sent )by) (?:the |a |your )?main|(?:is|are) (?:refused|forbidden|prohibited|not (?:allowed|permitted))"
+    r"|(?<=: )never\W*$"
+)
 
 
 class Reread(NamedTuple):
@@ -106,7 +159,8 @@ def file_pattern(names: Iterable[str]) -> re.Pattern[str]:
     """These files at the workspace's top, in any letter case, or by their capitals alone."""
     forms = [re.escape(name) for name in names]
     bare = [form.removesuffix(r"\.md") for form in forms if re.fullmatch(r"[A-Z]+\\\.md", form)]
-    capitals = rf"|(?-i:{'|'.join(bare)})(?![./]\w|/| (?-i:[A-Z]{{2}}))" if bare else ""
+    as_a_word = r"[./]\w|/| (?!(?:and|then|first|again|before|to|for|at|on|files?)\b)[a-z]{2}"
+    capitals = rf"|(?-i:{'|'.join(bare)})(?!{as_a_word})" if bare else ""
     prefix = r"(?:\./|(?:[\w~./-]{0,60}/)?workspace/)?"
     return re.compile(rf"(?<![\w/.-]){prefix}(?P<name>{'|'.join(forms)}{capitals})(?![\w-]|\.\w)", re.IGNORECASE)
 
@@ -117,6 +171,7 @@ def rereads(sentence: Sentence, files: re.Pattern[str], *, startup: bool) -> Ite
     if not (mentions := list(files.finditer(text))):
         return
     above = [_plain(words) for words in (*sentence.headings, *sentence.lead_ins)]
+    startup = startup or any(_about_starting(_plain(words), _STARTUP_HEADING) for words in sentence.headings)
     if not (startup or any(map(_about_starting, (*above, sentence.before, text)))):
         return
     excused = (_PROVIDED.search(text) and "even" not in text.lower()) or _EXCEPTION.search(text)
@@ -125,26 +180,25 @@ def rereads(sentence: Sentence, files: re.Pattern[str], *, startup: bool) -> Ite
     verbs = list(_READ.finditer(text))
     starts = [verb.start() for verb in verbs]
     if _listed_for_reading(text, mentions[0], above):
-        starts = sorted({mentions[0].start(), *(start for start in starts if start > mentions[-1].end())})
+        later = [start for start in starts if start > mentions[-1].end() and not text[:start].endswith(" be ")]
+        starts = [mentions[0].start(), *later]
     for start, limit in zip(starts, [*starts[1:], len(text)], strict=False):
         first = next((found for found in mentions if start <= found.start() < limit), None)
-        if (
-            not first
-            or _OTHER_VERB.search(_FILE.sub("", text[start : first.start()]))
-            or _negated(text[: first.start()])
-        ):
+        if not first or _negated(text[: first.start()]):
+            continue
+        between = _FILE.sub("", text[start : first.start()])
+        if _OTHER_VERB.search(between) or _CITED.search(between):
             continue
         if re.match(r"\W*(?:exists?|is (?:under|below|present)|size)\b", text[first.end() :]):
             continue
         end = _clause_end(text, first.end(), limit)
         named = [found["name"] for found in mentions if start <= found.start() < end]
         others = bool(_OTHER_READING.search(files.sub("\0", text[start:end])))
-        start = len(sentence.text[:start].rstrip("`*_[")) if start == first.start() else start
-        yield Reread(sentence.start + start, sentence.start + end, named, others)
+        yield Reread(sentence.start + _run_up(sentence.text, start), sentence.start + end, named, others)
 
 
-def acts_on_mail(sentence: Sentence, *, heartbeat: bool) -> int | None:
-    """Where a heartbeat is told to act on mail or to mark it done. `heartbeat`: the whole file is for one."""
+def acts_on_mail(sentence: Sentence, *, heartbeat: bool) -> tuple[int, int] | None:
+    """From where to where a heartbeat is told to act on mail or mark it done. `heartbeat`: the file is all for one."""
     text = _plain(sentence.text)
     above = [_plain(words) for words in (*sentence.headings, *sentence.lead_ins)]
     if not (heartbeat or any(_HEARTBEAT.search(words) for words in (*above, sentence.before, text))):
@@ -152,15 +206,31 @@ def acts_on_mail(sentence: Sentence, *, heartbeat: bool) -> int | None:
     if _ruled_out(sentence) or any(_MAIN_ONLY.match(words) for words in (*above[-2:], text)):
         return None
     about_mail = any(_MAIL_WORD.search(words) for words in (*above[-2:], sentence.before, text))
-    for start in sorted(word.start() for word in re.finditer(r"\b[A-Za-z]", text)):
-        lead = text[:start]
-        act, mark = _ACT.match(text, start), _MARK.match(text, start)
-        told = (act and (act["mail"] or about_mail)) or (mark and (about_mail or mark[0].lower().startswith("mark")))
-        if not (_VERB_CALL.match(text, start) or (told and _IMPERATIVE.search(lead))):
+    for word in re.finditer(r"\b[A-Za-z]", text):
+        lead, rest = text[: word.start()], text[word.start() :]
+        act, mark = _ACT.match(rest) or _PASSIVE.match(rest), _MARK.match(rest)
+        told = (act and about_mail) or (mark and (about_mail or re.search(r"(?i)^mark|status.*done", mark[0])))
+        ordered = told and (_IMPERATIVE.search(lead) or _WITHOUT_ITS_COMMA.match(text))
+        if not (ordered or _VERB_CALL.match(rest)):
             continue
-        if not (_negated(lead) or _SOMEONE_ELSE.search(lead) or text.endswith("?")):
-            return sentence.start + len(re.sub(r"(?i:run |call |use )?[`*_]*$", "", sentence.text[:start]))
+        if not (_negated(lead) or _SOMEONE_ELSE.search(lead) or _TAKEN_BACK.search(rest) or text.endswith("?")):
+            start, end = _run_up(sentence.text, word.start()), _acting_end(sentence.text, word.start())
+            return sentence.start + start, sentence.start + end
     return None
+
+
+def _acting_end(text: str, start: int) -> int:
+    """A last clause that only looks or reports is still wanted."""
+    for joint in _THEN_LOOK.finditer(text, start):
+        rest = _plain(text[joint.end() :])
+        if not any(pattern.search(rest) for pattern in (_ACT, _MARK, _VERB_CALL)):
+            return joint.start()
+    return len(text.rstrip(".;!| "))
+
+
+def _run_up(text: str, verb: int) -> int:
+    found = _RUN_UP.search(text, max(0, verb - 120), verb)
+    return found.start() if found else verb
 
 
 def _plain(text: str) -> str:
@@ -168,8 +238,8 @@ def _plain(text: str) -> str:
     return re.sub(r"[*`]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|[\r\n\t]", " ", text)
 
 
-def _about_starting(words: str) -> bool:
-    return bool(_STARTUP.search(_NOT_A_START.sub("", _FILE.sub("", words))))
+def _about_starting(words: str, signs: re.Pattern[str] = _STARTUP) -> bool:
+    return bool(signs.search(" ".join(_NOT_A_START.sub("", _FILE.sub("", words)).split())))
 
 
 def _negated(lead: str) -> bool:
@@ -179,7 +249,7 @@ def _negated(lead: str) -> bool:
 
 def _ruled_out(sentence: Sentence) -> bool:
     """Whether it stands in a list of what not to do, or of what is there already."""
-    introductions = [words for words in sentence.lead_ins if words.rstrip("*_ ").endswith(":")]
+    introductions = [words for words in sentence.lead_ins if _INTRODUCES.search(words)]
     for words in (*sentence.headings[-1:], *introductions):
         last = re.split(r"[.!]\s", _plain(words))[-1]
         if _negated(re.sub(r"(?i)\bnot? skip\w*", "", last)) or _PROVIDED.search(last):
@@ -191,7 +261,7 @@ def _listed_for_reading(text: str, first: re.Match[str], above: list[str]) -> bo
     """Whether this is a bare entry, like "SOUL.md - who you are", of a list of things to read."""
     if re.search(r"[A-Za-z]", text[: first.start()]) or _OTHER_VERB.match(text[first.end() :].lstrip()):
         return False
-    if not above:
+    if not above or _negated(text[first.end() :]):
         return False
     nearest = re.split(r"[.!]\s", above[-1])[-1]
     if _READING.search(nearest):
@@ -200,6 +270,8 @@ def _listed_for_reading(text: str, first: re.Match[str], above: list[str]) -> bo
 
 
 def _clause_end(text: str, start: int, limit: int) -> int:
+    if (cell_end := text.find(" |", start, limit)) >= 0:
+        text, limit = text[:cell_end], cell_end
     following = re.compile(r"(?:,|\s(?:and|then|but|&&|→|->))(?:\s+(?:and|then|also))*\s+(?=\w)", re.IGNORECASE)
     for joint in following.finditer(text, start, min(limit + 1, len(text))):
         if joint.end() == limit or "then" in joint[0].lower() or _OTHER_VERB.match(text, joint.end()):
