@@ -35,6 +35,15 @@ def test_every_hidden_tool_is_refused_and_audited_even_with_bad_arguments(hub, c
     assert hub.delivery(task).state == "pending"
 
 
+def test_arguments_are_taken_as_models_write_them(hub, call, li):
+    sent = call(li, "send", to="owner, li", subject="Look", due="", body="", after=[]).data
+    assert sorted(sent["to"]) == ["li", "owner"]
+    assert call(li, "show", id=sent["id"], attachment="").data["subject"] == "Look"
+    assert "past the end" in call(li, "show", id=sent["id"], offset=5).text
+    assert call(li, "inbox", state="blocked").data == {"items": []}
+    assert "needs `id`" in call(li, "claim", id="").text
+
+
 def test_a_task_is_worked_and_finished_with_the_file_it_expects(hub, call, li):
     task = hub.owner.send("li", "Count", expect=["n.csv"]).id
     assert [item["id"] for item in call(li, "inbox").data["items"]] == [task]
@@ -91,7 +100,7 @@ def test_mail_is_quoted_data_from_a_named_sender(hub, call, li):
 def test_bad_arguments_are_explained_and_store_nothing(hub, call, li):
     note = {"to": ["owner"], "subject": "Hi"}
     for tool, arguments, words in [
-        ("dnoe", {}, "Use done"),
+        ("dnoe", {}, "block, done, fail"),
         ("done", {}, "needs `id`"),
         ("show", {"id": 7}, "`id` must be"),
         ("show", {"id": "a\0"}, "NUL"),

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Annotated, Any
 
 import msgspec
@@ -136,7 +135,7 @@ _FILES = "files maps file names to their text."
 TOOLS = {tool.name: tool for tool in (
     Tool("whoami", sessions.whoami, Nothing, "", "Who you are and what this session may do."),
     Tool("resume", resume.resume, Nothing, "", "Your claimed, pending, blocked and delegated work, with next steps."),
-    Tool("inbox", inbox.inbox, mail.InboxQuery, "limit cursor", "Your open mail, most urgent first.", _list),
+    Tool("inbox", inbox.inbox, mail.InboxQuery, "state limit cursor", "Your open mail, most urgent first.", _list),
     Tool("sent", inbox.sent, mail.MessageQuery, "limit cursor", "Mail you sent, and its state.", _list),
     Tool("search", inbox.search, mail.MessageQuery, "q! limit cursor", "Find your mail by its words.", _list),
     Tool("show", inbox.show, _Show, "id! offset attachment",
@@ -169,10 +168,10 @@ def offered(caller: Caller) -> list[Tool]:
 
 async def call_tool(hub: Hub, caller: Caller, key: str | None, name: str, arguments: dict[str, Any]) -> str:
     if (tool := TOOLS.get(name)) is None:
-        names = [tool.name for tool in offered(caller)]
-        near = get_close_matches(name[:80], names, 1) or names
-        raise NotFound(f"There is no tool {clip(name, 80)!r}. Use {', '.join(near)}.", "unknown_tool")
-    fields = {field: value for field, value in arguments.items() if value is not None}
+        names = ", ".join(tool.name for tool in offered(caller))
+        raise NotFound(f"There is no tool {clip(name, 80)!r}. The tools are: {names}.", "unknown_tool")
+    # Some models fill in every argument, and send an empty one for each that they do not mean.
+    fields = {field: value for field, value in arguments.items() if value not in (None, "")}
     target = fields.get("id")
     # Before the arguments are checked: a hidden tool is refused and audited however badly it was called.
     named = [target] if isinstance(target, str) and target.isprintable() and len(target) <= 64 else []
@@ -190,6 +189,6 @@ def _check(tool: Tool, fields: dict[str, Any]) -> None:
             choices = ", ".join(known) or "none"
             raise Invalid(f"{tool.name} has no argument `{clip(field, 80)}`. Its arguments are: {choices}.")
         if known[field]["type"] == "array" and isinstance(value, str):
-            fields[field] = [value]
+            fields[field] = [name.strip() for name in value.split(",")] if field == "to" else [value]
     if missing := [field for field in tool.schema.get("required", ()) if field not in fields]:
         raise Invalid(f"{tool.name} needs `{'` and `'.join(missing)}`. Add it and call again.")

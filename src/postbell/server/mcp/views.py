@@ -7,6 +7,7 @@ import msgspec
 
 from postbell.files import decode_text
 from postbell.wire.base import clip
+from postbell.wire.errors import Invalid
 from postbell.wire.mail import Attachment, Message
 
 PAGE_CHARS = 12_000
@@ -44,6 +45,8 @@ def attachment_page(attachment: Attachment, content: bytes, offset: int) -> dict
 
 
 def _page(name: str, text: str, offset: int) -> dict[str, Any]:
+    if offset > len(text):
+        raise Invalid(f"`offset` is past the end: this {name} has {len(text):,} characters. Pass a `next_offset`.")
     end = offset + PAGE_CHARS
     return {name: text[offset:end]} | ({"next_offset": end, "total_chars": len(text)} if end < len(text) else {})
 
