@@ -39,7 +39,8 @@ def test_every_family_keeps_the_common_promises(agent, family, folder):
         save(config.workspace / "CURRENT.md", "my notes")
         assert family_of(config)[0] == family
         main, heartbeat = (startup_prompt(config, role, crowded("word " * 99)) for role in ("main", "heartbeat"))
-        assert len(main) < 1800
+        assert len(main) < (1600 if runtime == "openclaw" else 1800)  # Its run adds a line.
+        assert "postbell job start" in main
         assert "c0000000" in main
         for text in (main, heartbeat):
             assert text.startswith("CURRENT.md")

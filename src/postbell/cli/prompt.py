@@ -14,7 +14,7 @@ from postbell.wire.resume import Resume, Totals
 from postbell.wire.runs import RunKind
 from postbell.workspace.agents import find_agent
 from postbell.workspace.config import load_agent
-from postbell.workspace.prompts import family_of, startup_prompt, template_files
+from postbell.workspace.prompts import family_of, startup_prompt, template_files, through_gateway
 
 
 @click.command()
@@ -34,6 +34,8 @@ def prompt(agent: str, role: RunKind, agents: Path | None) -> None:
     answer = {"agent": config.name, "role": role, "family": family, "template": template, "prompt": text}
     emit(answer, lambda: click.echo(safe(text), nl=False))
     hint(f"\n{len(text):,} characters, from {template}")
+    if through_gateway(config, role):
+        hint("Each run adds one line: the path of the `postbell` command that holds its token.")
 
 
 def _resume(name: str) -> Resume:

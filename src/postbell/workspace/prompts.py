@@ -24,6 +24,7 @@ SETTINGS_FILE = "family.toml"
 
 _MIN_STATE_CHARS = 650
 _MAX_NAMES_CHARS = 90
+_GATEWAY_LINE_CHARS = 200
 _CLI_VERBS: dict[RunKind, str] = {
     "main": "Verbs are shell commands: postbell show ID, postbell done ID --summary TEXT.",
     "heartbeat": "Verbs are shell commands: postbell show ID, postbell report KEY TEXT.",
@@ -49,8 +50,14 @@ def startup_prompt(config: AgentConfig, role: RunKind, resume: Resume) -> str:
         "verbs": _verbs(config, role),
     }
     room = family.max_chars - len(template.safe_substitute(fields, state=""))
+    room -= _GATEWAY_LINE_CHARS if through_gateway(config, role) else 0
     state = current.render(resume, max_chars=max(room, _MIN_STATE_CHARS), inbox_items=family.inbox_items)
     return template.safe_substitute(fields, state=state)
+
+
+def through_gateway(config: AgentConfig, role: RunKind) -> bool:
+    """OpenClaw's Gateway cannot be given an MCP token for one turn, so the run adds a line that names a command."""
+    return role == "main" and config.main.runtime == "openclaw" and "--local" not in config.main.args
 
 
 def family_of(config: AgentConfig) -> tuple[str, Family]:
@@ -120,9 +127,7 @@ def _reader(config: AgentConfig, role: RunKind) -> str:
 def _verbs(config: AgentConfig, role: RunKind) -> str:
     if (reader := _reader(config, role)) == "llm":
         return "Verbs are your tools."
-    # OpenClaw's Gateway cannot be given an MCP token for one turn.
-    through_gateway = reader == "openclaw" and role == "main" and "--local" not in config.main.args
-    if reader in VENDOR_RUNTIMES and not through_gateway:
+    if reader in VENDOR_RUNTIMES and not through_gateway(config, role):
         return "Verbs are tools of the postbell MCP server."
     return _CLI_VERBS[role]
 
@@ -133,7 +138,7 @@ def _context(config: AgentConfig, role: RunKind) -> str:
     names = ", ".join(name for name in files if name != current.FILE)
     if not names or len(names) > _MAX_NAMES_CHARS or "@" in names:
         names = "any file that your runtime has injected"
-    sentence = f"Do not re-read {names}: that is already in your context."
+    sentence = f"Do not re-read {names}: {'they are' if ',' in names else 'it is'} already in your context."
     if role == "main" and current.FILE not in files and current.has_notes(config.workspace):
         sentence += f" Only your own notes in {current.FILE} are not shown above."
     return sentence
