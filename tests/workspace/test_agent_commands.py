@@ -42,3 +42,17 @@ def test_a_run_reads_exactly_what_prompt_showed_and_current_md_follows_its_work(
 def test_an_agent_in_a_folder_that_no_runner_watches_is_pointed_out(owner, run, folder, monkeypatch):
     monkeypatch.setattr("postbell.cli.agent._RUNNER_WAIT_SECS", 0.2)
     assert "No runner has taken li up" in run("agent", "add", "li", "--runtime", "codex", "--agents", folder).err
+
+
+def test_agents_are_added_and_found_in_the_folder_that_up_was_given(make_hub, run, folder):
+    make_hub(agents=folder)
+    assert run("agent", "add", "li", "--json").json["folder"] == str(folder / "li")
+    assert "main session of li" in run("prompt", "li").out
+
+
+def test_a_runtime_that_could_not_start_is_pointed_out(run, folder, monkeypatch):
+    monkeypatch.setenv("PATH", str(folder))
+    assert "`opencode` is not on this PATH" in run("agent", "add", "li", "--runtime", "opencode").err
+    (folder / "opencode").touch(0o755)
+    assert run("agent", "add", "bob", "--runtime", "opencode", "--model", "deepseek-chat").err == ""
+    assert "provider/llama3" in run("agent", "add", "harvey", "--runtime", "opencode", "--model", "llama3").err

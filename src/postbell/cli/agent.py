@@ -1,6 +1,7 @@
 """`postbell agent`: add, list, pause and unpause agents."""
 
 import shlex
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,9 +14,10 @@ from postbell.cli.output import emit, fields, hint, plural, say, table, warn
 from postbell.cli.status import condition
 from postbell.client import Client
 from postbell.files import default_home
+from postbell.runner.runtimes.providers import provider_of
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unreachable
 from postbell.workspace.agents import STARTER_COMMAND, NewAgent, default_agents
-from postbell.workspace.config import RUNTIMES
+from postbell.workspace.config import RUNTIMES, VENDOR_RUNTIMES
 from postbell.workspace.lint import lint
 
 _RUNNER_WAIT_SECS = 3
@@ -64,6 +66,8 @@ def add(
     changed = new.write()
     if absent is None and new.runtime != "listen" and not _taken_up(new.name):
         warn(f"No runner has taken {new.name} up yet. Is {new.folder.parent} the --agents folder of `up` or a runner?")
+    if new.settings:
+        _warn_if_it_cannot_start(new)
     findings = lint(new.workspace, new.runtime) if workspace else []
     answer = {"name": new.name, "model": new.model, "runtime": new.runtime, "registered": absent is None}
     places = {"folder": str(new.folder), "workspace": str(new.workspace), "changed": list(map(str, changed))}
@@ -72,6 +76,13 @@ def add(
         hint(step)
     if findings:
         warn(f"{plural(len(findings), 'finding')} in its files. See `postbell lint {shlex.quote(str(new.workspace))}`.")
+
+
+def _warn_if_it_cannot_start(new: NewAgent) -> None:
+    if new.runtime in VENDOR_RUNTIMES and not shutil.which(new.runtime):
+        warn(f"`{new.runtime}` is not on this PATH. Install it, or give its path as `main.program` in agent.toml.")
+    if new.runtime == "opencode" and new.model and "/" not in new.model and not provider_of(new.model):
+        warn(f"opencode needs to know who serves {new.model}. In agent.toml, name it as `provider/{new.model}`.")
 
 
 def _next_step(new: NewAgent) -> str | None:
