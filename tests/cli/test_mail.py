@@ -147,3 +147,14 @@ def test_a_schedule_is_added_listed_and_removed(cli, owner):
     assert re.search(rf"{id} +0 9 \* \* mon +Asia/Tokyo", cli("schedule", "list").out)
     cli("schedule", "remove", id)
     assert cli("schedule", "list").out == "No schedules.\n"
+
+
+def test_a_heartbeats_done_is_refused_as_a_done_even_with_a_file(cli, hub, owner):
+    task = owner.send("li", "Summarise orders").id
+    Path("summary.md").write_text("Invented")
+    cli("done", task, "-s", "Did it", "--attach", "summary.md", token=hub.session("li", "heartbeat").token, code=3)
+    assert [event.detail["operation"] for event in hub.events(action="denied", message=task)] == ["done"]
+
+
+def test_mail_for_a_time_that_has_passed_is_said_to_arrive_now(cli, owner):
+    assert "arrives now" in cli("send", "li", "Late", "--at", "yesterday").out

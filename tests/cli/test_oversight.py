@@ -103,3 +103,7 @@ def test_an_alert_is_listed_with_its_next_step(cli, hub, owner):
     shown = cli("alerts").out
     assert task in shown
     assert "Next step" in shown
+
+
+def test_an_empty_anchor_does_not_pass_for_no_anchor(cli, owner):
+    assert "--anchor is empty" in cli("audit", "verify", "--anchor", "", code=2).err

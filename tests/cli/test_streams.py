@@ -100,3 +100,15 @@ def test_ctrl_c_ends_a_wait_quietly(spawn, owner, li, monkeypatch):
     eventually(lambda: any(agent.seat for agent in owner.agents.list().items))
     process.send_signal(signal.SIGINT)
     assert (process.wait(), process.stderr.read().strip()) == (130, "")
+
+
+def test_a_wait_rides_out_a_hub_restart(spawn, hub, owner, li, monkeypatch):
+    monkeypatch.setenv("POSTBELL_TOKEN", li)
+    process = spawn("wait")
+    eventually(lambda: any(agent.seat for agent in owner.agents.list().items))
+    hub.stop()
+    assert "Still waiting" in process.stderr.readline()
+    hub.start()
+    task = owner.send("li", "Summarise orders").id
+    assert task in process.stdout.read()
+    assert process.wait() == 0

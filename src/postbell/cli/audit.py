@@ -82,7 +82,7 @@ def _gist(event: Event) -> str:
         f"{'to ' if event.message else ''}{event.recipient}:" if event.recipient not in (None, event.member) else None,
         event.subject,
         f"→ {said}" if said and event.subject else said,
-        None if said or event.subject else plain,
+        None if said or event.subject or "operation" in detail else plain,
     ]
     return " ".join(filter(None, parts)).removesuffix(":")
 
@@ -91,6 +91,8 @@ def _gist(event: Event) -> str:
 @click.option("--anchor", metavar="SEQ:HASH", help="What an earlier verification printed. It shows a cut-off tail.")
 def verify(anchor: str | None) -> None:
     """Check that no event, message or delivery was changed behind the hub's back. Exits 1 if one was."""
+    if anchor == "":
+        raise Invalid("--anchor is empty. Give what an earlier verification printed, or leave the option out.")
     with meter("Verifying the audit") as advance:
         result = Client().audit.verify(anchor, on_progress=lambda state: advance(state.done, state.total))
     emit(result, lambda: _verdict(result))

@@ -13,11 +13,11 @@ from postbell.cli.meter import meter
 from postbell.cli.output import emit, fields, plural, say, table
 from postbell.cli.times import Duration, span
 from postbell.client import Client
-from postbell.files import default_home
 from postbell.wire.audit import AuditQuery
 from postbell.wire.base import fold_name
 from postbell.wire.errors import Conflict, Invalid, NotFound, PostbellError
 from postbell.wire.team import Agent
+from postbell.workspace.agents import default_agents
 from postbell.workspace.config import config_file, load_agent
 from postbell.workspace.lint import Finding, lint
 
@@ -60,7 +60,7 @@ class Checkup(Struct):
     "--agents",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The agents folder to lint; HOME/agents by default.",
+    help="The agents folder to lint. By default, the one that `up` last used.",
 )
 def doctor(names: tuple[str, ...], timeout: float, agents: Path | None) -> None:
     """Send each agent a canary note and say how far it got: stored, rung, claimed. Also lint the workspaces.
@@ -73,7 +73,7 @@ def doctor(names: tuple[str, ...], timeout: float, agents: Path | None) -> None:
         _check_hub(checkup, wanted, timeout)
     except PostbellError as error:
         checkup.problems.append(error.detail)
-    _check_workspaces(checkup, wanted, agents or default_home() / "agents")
+    _check_workspaces(checkup, wanted, agents or default_agents())
     checkup.ok = not _trouble_count(checkup)
     emit(checkup, lambda: _describe(checkup))
     if not checkup.ok:

@@ -30,9 +30,11 @@ def read_text(text: str | None, file: str | None, *, piped: bool = False) -> str
     raw = read_bytes(file, 2 * MAX_BODY_BYTES + 2)
     content = decode_text(raw).replace("\r\n", "\n").replace("\r", "\n")
     if len(raw) > 2 * MAX_BODY_BYTES + 2 or len(content.encode()) > MAX_BODY_BYTES:
-        raise TooLarge(f"The text in {_name(file)} is over the 1 MiB limit. Send it with --attach instead.")
+        raise TooLarge(
+            f"The text in {_name(file)} is over the 1 MiB limit. Shorten it; mail can carry it with --attach."
+        )
     if "\x00" in content:
-        raise Invalid(f"The content of {_name(file)} is not text. Send it with --attach instead.")
+        raise Invalid(f"The content of {_name(file)} is not text. Give a text file; mail can carry it with --attach.")
     return content
 
 

@@ -1,6 +1,6 @@
 """`send` and `reply`."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import click
 
@@ -104,7 +104,8 @@ def reply(
 
 def _confirm(sent: Sent, at: datetime | None = None) -> None:
     where = f"to {', '.join(sent.to)}" if sent.to else "to the thread; nobody is rung"
-    emit(sent, f"Sent {sent.id} {where}." + (f" It arrives {stamp(at)}." if at else ""))
+    arrival = stamp(at) if at and at > datetime.now(UTC) else "now, as that time has passed"
+    emit(sent, f"Sent {sent.id} {where}." + (f" It arrives {arrival}." if at else ""))
     if not wants_json():
         for warning in sent.warnings:
             warn(warning)

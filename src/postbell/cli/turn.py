@@ -8,13 +8,15 @@ import click
 from postbell.cli import options
 from postbell.cli.inputs import read_text
 from postbell.cli.lists import item_table
-from postbell.cli.output import emit, hint, plural, say
+from postbell.cli.output import emit, hint, plural, say, warn
 from postbell.cli.times import Duration
 from postbell.client import Client
+from postbell.wire.errors import Unavailable
 from postbell.wire.mail import Ring
 
-# Short enough for the proxies that drop a silent connection after a minute.
-_POLL_SECS = 50
+# Long, because each new poll is a synced write. One that a proxy cuts short is simply made again.
+_POLL_SECS = 300
+_RETRY_SECS = 1
 
 
 @click.command()
@@ -25,12 +27,29 @@ def wait(timeout: float | None) -> None:
     A ring moves no mail: answer it with claim, done, block or fail, or it rings again.
     """
     client = Client()
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    while True:
-        ring = client.wait(min(max(deadline - time.monotonic(), 0), _POLL_SECS))
-        if ring.messages or time.monotonic() >= deadline:
-            break
+    client.whoami()  # A wrong address must fail now, and not pass for a hub that is restarting.
+    ring = _next_ring(time.monotonic() + (math.inf if timeout is None else timeout))
     emit(ring, lambda: _rung_for(client, ring))
+
+
+def _next_ring(deadline: float) -> Ring:
+    client = Client(retries=0)  # Its own retries would ask for the whole time again, and overrun the deadline.
+    warned_at = -math.inf
+    while True:
+        asked_at = time.monotonic()
+        try:
+            ring = client.wait(min(max(deadline - asked_at, 0), _POLL_SECS))
+        except Unavailable as error:
+            if time.monotonic() >= deadline:
+                raise
+            # A poll that was held and then cut is a proxy's routine. One that fails at once is an outage.
+            if time.monotonic() - asked_at < _RETRY_SECS and asked_at - warned_at > _POLL_SECS:
+                warned_at = asked_at
+                warn(f"{error.detail} Still waiting.")
+            time.sleep(_RETRY_SECS)
+            continue
+        if ring.messages or time.monotonic() >= deadline:
+            return ring
 
 
 def _rung_for(client: Client, ring: Ring) -> None:

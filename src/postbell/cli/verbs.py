@@ -72,6 +72,8 @@ def done(
     summary = read_text(summary, summary_file)
     first, *others = split_commas(*ids) or ids
     if not others:
+        if attach and client.whoami().session_kind != "main":
+            attach = ()  # The hub must refuse the `done` itself, not the upload: that is what rings the main session.
         delivery = client.done(first, summary or "", attachments=upload(client, attach), attempt=attempt)
         emit(delivery, f"Marked {delivery.message} done.")
     elif summary or attach or attempt is not None:
