@@ -119,6 +119,22 @@ def test_without_tools_a_model_reports_in_words(endpoint, write_agent, run, li):
     assert [item.preview for item in li.inbox().items] == ["A task is overdue"]
 
 
+def test_findings_in_words_get_a_note_each_however_they_are_reworded(endpoint, write_agent, run, li):
+    folder = write_agent("enable_tools = false")
+    endpoint.script = [says(f"Report: {words}") for words in ("[disk] Full", "[build] Red", "[disk] Still full")]
+    for _ in range(3):
+        run(folder)
+    findings = [li.show(item.id).report for item in li.inbox().items]
+    assert [(found.key, found.count) for found in findings] == [("disk", 2), ("build", 1)]
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_a_finding_written_beside_a_tool_call_is_filed(endpoint, write_agent, run, li, steps):
+    endpoint.script = [calls(("inbox", {}), content="Report: The disk is full"), says("Assessment: bad")]
+    run(write_agent(f"max_iterations_per_tick = {steps}"))
+    assert [item.preview for item in li.inbox().items] == ["The disk is full"]
+
+
 def test_a_key_goes_only_where_it_was_named_for(endpoint, write_agent, run, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-mine")
     endpoint.script = [says("Fine")]

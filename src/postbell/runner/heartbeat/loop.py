@@ -24,10 +24,12 @@ _WITH_TOOLS = (
     "in all, so call several tools at once."
 )
 _WITHOUT_TOOLS = (
-    'You have no tools. If the main session must know or do something, add a last line starting with "Report:".'
+    'You have no tools. If the main session must know or do something, add a last line: "Report: [KEY] TEXT". '
+    "KEY is one word that names the finding, the same in every cycle."
 )
 _LAST_STEP = "This is your last answer of this cycle. Report now if you must, and give your assessment and plan."
 _NOTHING = re.compile(r"\W*(none|nothing( to report)?|no( report)?|n/?a)?\W*", re.IGNORECASE)
+_KEYED = re.compile(r"\[(\w[\w .-]{0,60})\]:?\s+(\S.*)", re.DOTALL)
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str,
         {"role": "system", "content": "\n\n".join(filter(None, system))},
         {"role": "user", "content": prompt},
     ]
-    said = Account()
+    said, written = Account(), ""
 
     def result(*endings: str) -> Result:
         action = " ".join((*(box.actions or ["Nothing reported."]), *endings))
@@ -62,6 +64,7 @@ def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str,
             reply = model.ask(messages, box.schemas())
             if reply.text.strip():
                 said = read_account(reply.text)
+                written = said.report or written
         finally:
             yield result()  # An answer that proves to be malformed has been paid for all the same.
         if not reply.calls:
@@ -75,12 +78,10 @@ def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str,
             log.info("%s -> %s", clip(repr(tool), 200), clip(answer, 200))
             messages.append({"role": "tool", "tool_call_id": call.id, "content": answer})
             yield result()
-    else:
-        yield result("Stopped at max_iterations_per_tick.")
-        return
-    if not any(said) and not box.actions:
+    if not (reply.calls or any(said) or written or box.actions):
         raise Invalid("The model's answer was empty. If this keeps happening, check `llm.model`.")
     # A finding written out instead of filed would otherwise be seen by nobody.
-    if not box.actions and not _NOTHING.fullmatch(said.report):
-        Report("heartbeat", said.report).run(box)
-        yield result()
+    if not box.has_reported and not _NOTHING.fullmatch(written):
+        keyed = _KEYED.fullmatch(written)
+        (Report(keyed[1], keyed[2]) if keyed else Report("heartbeat", written)).run(box)
+    yield result("Stopped at max_iterations_per_tick.") if reply.calls else result()

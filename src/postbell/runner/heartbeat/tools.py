@@ -95,6 +95,7 @@ class Report(Tool):
     def run(self, box: "Toolbox") -> Mapping[str, Any]:
         key = clip(_fit(self.key), 200)
         reported = box.client.report(key, _fit(self.text))
+        box.has_reported = True
         box.actions.append(f"Reported {key!r} (note {reported.id}, count {reported.count}).")
         return _pick(reported, "id", "count")
 
@@ -149,6 +150,7 @@ class Toolbox:
         self.client = client
         self.watched = Watched(beat.workdir, beat.watch)
         self.actions: list[str] = []
+        self.has_reported = False
         kinds: list[type[Tool]] = [Inbox, Show, JobCheck, JobSummary, Report]
         kinds += [ListFiles, ReadFile, TailFile] if beat.watch else []
         kinds += [RunCheck] if beat.checks else []
