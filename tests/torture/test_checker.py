@@ -1,0 +1,159 @@
+"""The checker on histories small enough to judge by eye: it must convict the guilty, and only them."""
+
+import math
+from datetime import UTC, datetime
+from itertools import count
+
+import pytest
+
+from tests.torture.checker import GRACE_SECS, check
+from tests.torture.history import OK, REFUSED, UNKNOWN, Call, Reading, Who, read_journal
+
+LI, LI_AGAIN = Who("s1", "li", "main"), Who("s2", "li", "main")
+HEARTBEAT, BOB = Who("s3", "li", "heartbeat"), Who("s4", "bob", "main")
+
+_marks = count()
+
+
+def at(seconds):
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
+
+
+def call(who, verb, began, ended=None, outcome=OK, answer=None):
+    ended = math.inf if outcome == UNKNOWN else began + 1 if ended is None else ended
+    return Call(f"k{next(_marks)}", who, verb, "m", None, began, ended, outcome, answer)
+
+
+def move(who, verb, state, when, lease_until=None, began=None):
+    """An answered call about li's delivery of message m, which the hub carried out at `when`."""
+    told = {"message": "m", "to": "li", "state": state, "updated_at": at(when), "lease_until": at(lease_until)}
+    told["closed_session"] = who.session if state in ("done", "failed", "cancelled") else None
+    return call(who, verb, when - 0.5 if began is None else began, when + 0.5, answer=told)
+
+
+def event(action, who=LI, when=0, seq=1, **detail):
+    fields = {"seq": seq, "hash": f"h{seq}", "at": at(when), "action": action, "session": who.session}
+    return fields | {"message": "m", "recipient": "li", "detail": detail}
+
+
+def item(state="pending", id="m", subject="", due=0):
+    return {"id": id, "to": "li", "subject": subject, "state": state, "due": at(due)}
+
+
+def run(id, started, ended, kind="main"):
+    return {"id": id, "agent": "li", "kind": kind, "started_at": at(started), "ended_at": at(ended)}
+
+
+def broken(name, calls=(), **reading):
+    return bool(check([*calls], Reading(**reading))[name].violations)
+
+
+@pytest.mark.parametrize(("outcome", "allowed"), [(OK, {1}), (REFUSED, {0}), (UNKNOWN, {0, 1})])
+def test_a_send_is_stored_as_often_as_its_outcome_allows(outcome, allowed):
+    send = call(BOB, "send", 0, outcome=outcome, answer={"id": "m0", "to": ["li"]})
+    for copies in range(3):
+        mail = [item(id=f"m{number}", subject=send.mark) for number in range(copies)]
+        assert broken("writes", [send], mail=mail) == (copies not in allowed)
+
+
+def test_a_send_must_reach_every_recipient_that_it_named():
+    send = call(BOB, "send", 0, answer={"id": "m", "to": ["li", "harvey"]})
+    assert broken("writes", [send], mail=[item(subject=send.mark)])
+
+
+def test_a_claim_is_audited_once():
+    claim = move(LI, "claim", "claimed", 5, 9)
+    assert [broken("writes", [claim], events=[event("claim", when=5)] * n) for n in range(3)] == [True, False, True]
+
+
+def test_a_finished_task_stays_finished_unless_someone_may_have_reopened_it():
+    done = move(LI, "done", "done", 5)
+    events = [event("done", when=5, summary=done.mark)]
+    assert not broken("writes", [done], events=events, mail=[item("done")])
+    assert broken("writes", [done], events=events, mail=[item()])
+    assert broken("writes", [done, call(BOB, "reopen", 7, outcome=REFUSED)], events=events, mail=[item()])
+    assert not broken("writes", [done, call(BOB, "reopen", 1, outcome=UNKNOWN)], events=events, mail=[item()])
+
+
+@pytest.mark.parametrize(("who", "guilty"), [(LI, False), (HEARTBEAT, True), (BOB, True)])
+def test_only_the_recipients_main_session_may_finish(who, guilty):
+    assert broken("done", [move(who, "done", "done", 5)]) == guilty
+    unheard = [call(who, "done", 5, outcome=UNKNOWN)]
+    assert broken("done", unheard, events=[event("done", who)]) == guilty
+    assert broken("done", unheard, mail=[item("done")]) == guilty
+
+
+def test_a_done_that_was_refused_may_not_take_effect():
+    assert broken("done", [call(LI, "done", 5, outcome=REFUSED)], mail=[item("done")])
+
+
+@pytest.mark.parametrize(
+    ("between", "guilty"),
+    [
+        ([], True),
+        ([call(LI, "block", 12, outcome=REFUSED)], True),
+        ([call(LI, "block", 30, outcome=UNKNOWN)], True),
+        ([move(LI, "block", "blocked", 2)], True),
+        ([move(LI, "progress", "claimed", 15, 100)], True),
+        ([call(BOB, "block", 12, outcome=UNKNOWN)], True),
+        ([move(LI, "block", "blocked", 15)], False),
+        ([move(LI, "claim", "claimed", 15, 16)], False),
+        ([call(LI, "block", 2, outcome=UNKNOWN)], False),
+        ([call(BOB, "cancel", 20.2, outcome=UNKNOWN)], False),
+    ],
+)
+def test_a_second_claim_needs_something_that_may_have_ended_the_first(between, guilty):
+    calls = [move(LI, "claim", "claimed", 10, 100), *between, move(LI_AGAIN, "claim", "claimed", 20, 100)]
+    assert broken("claims", calls) == guilty
+
+
+def test_a_claim_ends_with_its_lease_or_its_session():
+    first, second = move(LI, "claim", "claimed", 10, 20), move(LI_AGAIN, "done", "done", 15)
+    assert broken("claims", [first, second], sessions=[{"id": "s1", "ended_at": at(16)}])
+    assert not broken("claims", [first, second], sessions=[{"id": "s1", "ended_at": at(14)}])
+    assert not broken("claims", [first, move(LI_AGAIN, "done", "done", 20, began=12)])
+
+
+def test_main_runs_follow_one_another():
+    assert not broken("runs", runs=[run("a", 0, 5), run("b", 5, None), run("tick", 1, 9, "heartbeat")])
+    assert broken("runs", runs=[run("a", 0, 6), run("b", 5, 9)])
+    assert broken("runs", runs=[run("a", 0, None), run("b", 5, 9)])
+
+
+def test_a_run_may_linger_but_its_token_may_not():
+    old, new = Who("s5", "li", "main", "a"), Who("s6", "li", "main", "b")
+    calls = [call(old, "whoami", 0), call(new, "whoami", 10)]
+    assert not broken("runs", [*calls, call(old, "whoami", 20, outcome=REFUSED)])
+    assert not broken("runs", [*calls, call(old, "whoami", 5, ended=20)])
+    assert broken("runs", [*calls, call(old, "whoami", 20)])
+
+
+def test_two_processes_may_not_share_a_workspace():
+    assert broken("runs", [call(LI, "workspace", 0, outcome=REFUSED)])
+
+
+def test_overdue_mail_needs_an_alert_that_will_be_repeated():
+    late, alert = GRACE_SECS + 1, {"message": "m", "member": "li", "remind_at": at(99)}
+    assert broken("deadlines", at=late, mail=[item()])
+    assert broken("deadlines", at=late, mail=[item("blocked")], alerts=[alert | {"member": "bob"}])
+    assert broken("deadlines", at=late, mail=[item("claimed")], alerts=[alert | {"remind_at": None}])
+    assert not broken("deadlines", at=late, mail=[item()], alerts=[alert])
+    assert not broken("deadlines", at=late, mail=[item(due=late), item("failed", id="n")])
+
+
+def test_the_audit_keeps_what_it_showed():
+    events = [event("send", seq=seq) for seq in (1, 2, 3)]
+    shown = [call(LI, "audit", 0, answer={"items": events[2:]})]
+    assert not broken("audit", shown, events=events)
+    assert broken("audit", shown, events=events[:2])
+    assert broken("audit", shown, events=[*events[:2], events[2] | {"hash": "other"}])
+    assert broken("audit", events=events[::2])
+    assert broken("audit", events=events, verification={"ok": False, "flaws": []})
+
+
+def test_a_run_that_was_killed_leaves_its_last_call_unknown(tmp_path):
+    asked = call(LI, "done", 0, outcome=UNKNOWN)
+    answered = Call(asked.mark, LI, "done", "m", ended=1, outcome=OK).to_line()
+    for written, outcome in ((answered, OK), (answered[:20], UNKNOWN)):
+        (tmp_path / "journal").write_text(asked.to_line() + written)
+        assert [entry.outcome for entry in read_journal(tmp_path / "journal")] == [outcome]
