@@ -1,12 +1,14 @@
+import os
 import signal
 import sys
+import time
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from postbell.runner.lease import Lease
 from postbell.runner.output import Output, Stream
-from postbell.runner.process import Capture, Identity, identify, stop_group, stop_tree
+from postbell.runner.process import Capture, Identity, identify, stop_group, stop_members, stop_tree
 from tests.harness import eventually
 from tests.runner.bench import TOKEN, process_in
 
@@ -26,6 +28,19 @@ def test_a_tree_is_followed_into_other_sessions(spawn, tmp_path):
     child = process_in(tmp_path / "pid")
     assert stop_tree(identify(leader.pid), grace=5)
     assert not child.alive()
+
+
+def test_a_shell_does_not_go_on_to_its_next_command_while_it_is_being_stopped(spawn, tmp_path, monkeypatch):
+    shell = spawn("sh", "-c", "sleep 600 & echo $! > pid; wait; : > deployed", cwd=tmp_path)
+    child_first = [process_in(tmp_path / "pid"), identify(shell.pid)]
+
+    def kill_slowly(pid, number, kill=os.kill):
+        kill(pid, number)
+        time.sleep(0.1)
+
+    monkeypatch.setattr(os, "kill", kill_slowly)
+    assert stop_members(lambda: child_first)
+    assert not (tmp_path / "deployed").exists()
 
 
 def test_the_same_pid_with_another_start_time_is_never_signalled(spawn):

@@ -119,13 +119,15 @@ def stop_tree(leader: Identity, grace: float = GRACE_SECS) -> bool:
 
 def stop_members(find: Callable[[], Iterable[Identity]], grace: float = GRACE_SECS) -> bool:
     """TERM, then KILL after `grace`, to every process that `find` names at any time. True once none of them lives."""
-    known: set[Identity] = set()
+    known: dict[Identity, None] = {}
 
     def living() -> bool:
-        known.update(find())  # Remembered, since a child loses its ancestry when its parent dies.
+        known.update(dict.fromkeys(find()))  # Remembered, since a child loses its ancestry when its parent dies.
         return any(member.alive() for member in known)
 
     def send(number: int) -> None:
+        if number == signal.SIGTERM:
+            send(signal.SIGSTOP)  # Or a shell would see its child end, and start the next command before its own turn.
         for member in known:
             if member.alive():
                 with suppress(OSError):
