@@ -29,9 +29,12 @@ def test_a_bridge_neither_posts_nor_mirrors_for_members_that_it_does_not_serve(m
     rig = make_rig(place)
     place.write("Li/inbox.md", ENTRY + "## [NEW] li → bob: Lock up\n")
     place.write("bob/task.txt", "Not read.")
+    place.write("loose.txt", "In nobody's folder.")
     rig.owner.send("bob", "Private")
     rig.add(members=["@LI"]).settle()
     assert "not read: bob" in rig.added.warnings[0]
+    assert "not read: loose.txt" in rig.added.warnings[1]
+    place.delete("loose.txt")
     assert (rig.subjects("bob"), place.names("bob"), place.names()) == (["Private"], ["task.txt"], ["Li", "bob"])
     assert rig.subjects("li") == ["Count the stock", "Not sent: li/inbox.md"]
 
@@ -253,12 +256,13 @@ def test_a_killed_hub_carries_on_and_never_imports_googles_libraries(start_hub, 
     hub = start_hub()
     li = hub.agent("li")
     hub.owner.bridges.add(AddBridge(kind="folder", location=disk.location, **QUICK))
-    disk.write("li/tasks.csv", "assignee,title\n" + "".join(f"li,Task {number}\n" for number in range(450)))
+    # More rows than one commit takes, so that the kill can fall between two.
+    disk.write("li/tasks.csv", "assignee,title\n" + "".join(f"li,Task {number}\n" for number in range(210)))
     li.wait(30)
     hub.kill()
     hub.start()
-    eventually(lambda: len([name for name in disk.names("li/postbell") if name.endswith(".md")]) >= 450, timeout=90)
-    assert (hub.owner.status().open, hub.events(action="unverified_claim")) == (450, [])
+    eventually(lambda: len([name for name in disk.names("li/postbell") if name.endswith(".md")]) >= 210, timeout=90)
+    assert (hub.owner.status().open, hub.events(action="unverified_claim")) == (210, [])
     assert ("postbell.bridges.engine" in hub.log(), "google.auth" in hub.log()) == (True, False)
 
 

@@ -1,6 +1,14 @@
 """`postbell import` against a hub."""
 
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
 import pytest
+
+from postbell.client import Client
+from postbell.wire.errors import Unavailable
 
 
 @pytest.fixture
@@ -43,3 +51,33 @@ def test_one_list_can_be_given_to_two_members(hub, li, run_import):
 def test_many_rows_and_large_bodies_go_in_batches(li, run_import):
     rows = [f"li,Shelf {n},{'word ' * 190_000 if n < 9 else ''}\n" for n in range(230)]
     assert run_import({"a.csv": "to,task,notes\n" + "".join(rows)}) == (0, "Sent 230.\n")
+
+
+def test_an_import_that_is_cut_off_says_how_far_it_got_and_can_be_run_again(hub, li, run_import, monkeypatch):
+    tasks = {"a.csv": "to,task\n" + "".join(f"li,Shelf {n}\n" for n in range(210))}
+    send = Client.import_entries
+
+    def lose_the_last_reply(client, entries):
+        results = send(client, entries)
+        if len(entries) < 200:
+            raise Unavailable("The hub went away.")
+        return results
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Client, "import_entries", lose_the_last_reply)
+        code, text = run_import(tasks)
+    assert (code != 0, "stopped after 200 of 210" in text) == (True, True)
+    assert (run_import(tasks), hub.owner.status().open) == ((0, "Sent 0; 210 imported before.\n"), 210)
+
+
+def test_a_terminal_shows_progress(li, tmp_path):
+    (tmp_path / "a.csv").write_text("to,task\nli,Mop\nli,Dust\n")
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "postbell", "import", tmp_path / "a.csv"]
+    drawn = b""
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        with os.fdopen(screen, "rb", buffering=0) as stream, suppress(OSError):  # On Linux it ends in an error.
+            while part := stream.read(4096):
+                drawn += part
+    assert (b"Importing" in drawn, b"2/2" in drawn) == (True, True)

@@ -11,8 +11,9 @@ from urllib.parse import quote
 from postbell.bridges import folder
 from postbell.bridges.backend import Backend, Broken, Refused, Stale
 from postbell.bridges.markdown import INDEX
-from postbell.bridges.tree import member_folders
+from postbell.bridges.tree import loose_files, member_folders
 from postbell.files import write_atomically
+from postbell.wire.base import clip
 from postbell.wire.bridges import BridgeKind
 
 DEFAULT_POLL_AND_SETTLE_SECS: dict[BridgeKind, tuple[float, float]] = {"folder": (1, 2), "drive": (15, 30)}
@@ -89,6 +90,11 @@ def try_folder(bridge: str, backend: Backend, members: Sequence[str]) -> Trial:
         warnings.append(
             f"These folders are named after nobody whom the bridge serves, so they are not read: {', '.join(strays)}. "
             "Rename them, or add the members with `postbell member add`."
+        )
+    if loose := loose_files(backend):
+        warnings.append(
+            f"These files are in no member's folder, so they are not read: {clip(', '.join(loose), 500)}. "
+            "To send one, move it into its recipient's folder."
         )
     try:
         for member in members:

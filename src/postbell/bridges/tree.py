@@ -63,6 +63,12 @@ def member_folders(backend: Backend, members: Collection[str]) -> Iterator[tuple
             yield file, fold_name(file.name) if fold_name(file.name) in members else None
 
 
+def loose_files(backend: Backend) -> list[str]:
+    """The names of files in the root, which are nobody's mail. A README is meant to be there."""
+    names = (file.name for file in backend.children(backend.root) if file.kind != "folder")
+    return sorted(name for name in names if not _LITTER.fullmatch(name) and not name.lower().startswith("readme"))
+
+
 class Tree:
     """Changes reach the picture only once the hub has stored them."""
 

@@ -168,8 +168,8 @@ def _send(report: Report) -> None:
         return
     done = 0
     with Client() as client, meter("Importing") as advance:
+        advance(0, len(items))
         for batch in _batches(items):
-            advance(done, len(items))
             try:
                 results = client.import_entries([item.request() for item in batch])
             except PostbellError as error:
@@ -183,6 +183,7 @@ def _send(report: Report) -> None:
                 if result.problem:
                     report.problems.append(Problem(item.file, item.sheet, item.line, result.problem, "refused"))
             done += len(batch)
+            advance(done, len(items))
 
 
 def _batches(items: list[Item]) -> Iterator[list[Item]]:

@@ -50,7 +50,7 @@ def read(source: Source) -> list[Draft] | None:
             sections.open(*heading)
             current, bare_heading = None, index
             if drafts:
-                drafts.append((stray_text(line.number), []))
+                drafts.append((stray_text(line), []))
         elif drafts:
             drafts[-1][1].append(line)
         index += 1
@@ -61,7 +61,7 @@ def read(source: Source) -> list[Draft] | None:
     # What stands above the first entry is an introduction, unless it holds work.
     above = [line for line in lines[: drafts[0][0].line - 1] if not line.quoted and _CHECKBOX.match(line.text)]
     kept = [draft for draft, _ in drafts if draft.body or not draft.passed_over]
-    return [*(stray_text(line.number) for line in above[:1]), *kept]
+    return [*(stray_text(line) for line in above[:1]), *kept]
 
 
 def _adopt_heading(opening: _Opening, heading: Line, first: Line) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from postbell.files import decode_text
 from postbell.formats import markdown
-from postbell.wire.base import storable
+from postbell.wire.base import clip, storable
 
 Fields = list[tuple[str, str]]
 
@@ -60,8 +60,9 @@ class Draft(Struct):
     passed_over: bool = False
 
 
-def stray_text(line: int) -> Draft:
-    return Draft(line, problem="The text that starts here belongs to no entry, so it is left out.", passed_over=True)
+def stray_text(line: markdown.Line) -> Draft:
+    reason = f"The text that starts with {clip(line.text.strip(), 80)!r} belongs to no entry, so it is left out."
+    return Draft(line.number, problem=reason, passed_over=True)
 
 
 def without_debris(text: str) -> str:

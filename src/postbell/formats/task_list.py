@@ -35,7 +35,7 @@ def read(source: Source) -> list[Draft] | None:
         listed = listed or found is not None
         prose = found is None and line.text and not (heading or line.quoted or line.is_rule)
         if prose and not (drafts and drafts[-1].passed_over):
-            drafts.append(stray_text(line.number))
+            drafts.append(stray_text(line))
         for draft in found or ():
             draft.fields += sections.fields
             drafts.append(draft)
