@@ -83,8 +83,7 @@ def inbox_size(act: Act) -> int:
 
 @reads(Capability.OVERSEE)
 def attention(act: Act) -> Attention:
-    faults, sorts = _faults(act), [_asked(act), _reported(act, "blocked"), _reported(act, "failed")]
-    sorts += [_overdue(act), _escalated(act)]
+    faults, sorts = _faults(act), [_asked(act), _questions(act), _failed(act), _overdue(act), _escalated(act)]
     concerns: dict[tuple[str, str], Concern] = {}
     for rows in sorts:
         for row in rows[:SHOWN]:
@@ -140,20 +139,30 @@ def _asked(act: Act) -> list[Any]:
     )
 
 
-def _reported(act: Act, state: str) -> list[Any]:
-    """Tasks that failed or stopped on a question. The hub sent their sender a note: they count until that is closed."""
-    where = Where("n.closed_at IS NULL", "n.kind = 'note'", "told.subject LIKE :title", "d.state || '' = :state")
-    where.add("d.waiting_on = '[]'", title=f"{state.capitalize()}: %", state=state, me=act.caller.member)
-    if not act.caller.admin or state == "blocked":
-        where.add("n.recipient = :me")
+def _questions(act: Act) -> list[Any]:
+    """The caller's tasks that are blocked on nothing, which only an answer releases."""
     return act.tx.rows(
-        f"SELECT {_COLUMNS}, CASE WHEN n.recipient = :me THEN n.message END AS note, "
-        "CASE WHEN d.state = 'failed' THEN 'failed' ELSE 'question' END AS why "
+        f"SELECT {_COLUMNS}, 'question' AS why, (SELECT max(told.id) FROM messages told JOIN deliveries n "
+        "ON n.seq = told.seq WHERE told.thread = m.thread AND told.reply_to = m.id AND told.sender || '' = d.recipient "
+        "AND n.recipient = :me AND n.kind = 'note' AND n.state || '' = 'pending') AS note "
+        "FROM deliveries d JOIN messages m ON m.seq = d.seq WHERE d.state = 'blocked' AND d.waiting_on = '[]' "
+        f"AND d.sender || '' = :me AND d.kind = 'task' ORDER BY d.seq LIMIT {SHOWN + 1}",
+        me=act.caller.member,
+    )
+
+
+def _failed(act: Act) -> list[Any]:
+    """A failure sends the task's sender a note, and counts until that is closed. Refusing an agent is not one."""
+    also = " OR EXISTS (SELECT 1 FROM agents WHERE name = d.recipient)" if act.caller.admin else ""
+    return act.tx.rows(
+        f"SELECT {_COLUMNS}, 'failed' AS why, CASE WHEN n.recipient = :me THEN n.message END AS note "
         # CROSS JOIN makes SQLite start from the open notes, of which there are few.
         "FROM deliveries n CROSS JOIN messages told CROSS JOIN messages m CROSS JOIN deliveries d "
-        f"{where} AND told.seq = n.seq AND m.id = told.reply_to AND d.seq = m.seq AND d.recipient = n.sender "
-        f"ORDER BY n.seq + 0 DESC LIMIT {SHOWN + 1}",
-        **where.params,
+        "WHERE n.closed_at IS NULL AND n.kind = 'note' AND told.seq = n.seq AND told.subject LIKE :title "
+        "AND m.id = told.reply_to AND d.seq = m.seq AND d.recipient = n.sender AND d.state || '' = 'failed' "
+        f"AND (n.recipient = :me{also}) ORDER BY n.seq + 0 DESC LIMIT {SHOWN + 1}",
+        me=act.caller.member,
+        title="Failed: %",
     )
 
 

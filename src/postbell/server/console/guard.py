@@ -44,7 +44,8 @@ def check_origin(request: AnyRequest) -> None:
     if origin is None:
         ours = request.headers.get("sec-fetch-site", "none") in ("none", "same-origin")
     else:
-        ours = _site(origin) in (_host(request), _site(hub_of(request).settings.public_url or "")) and origin != "null"
+        public_url, site = hub_of(request).settings.public_url, _site(origin)
+        ours = site == _host(request) or (public_url is not None and site == _site(public_url))
     if not ours:
         raise Forbidden(
             "This form was sent from another site, so nothing was done. Behind a proxy, set public_url.", "wrong_origin"

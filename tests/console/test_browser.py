@@ -1,0 +1,149 @@
+"""The main journeys, in a real Chromium."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from postbell.wire.jobs import RenewJob
+from tests.console.story import pages
+
+
+def press(within, name):
+    within.locator("button, summary").filter(has_text=name).first.click()
+
+
+def need(page, subject):
+    return page.get_by_role("listitem").filter(has_text=subject)
+
+
+def test_a_task_is_assigned_despite_a_mistake_and_followed_live_to_its_deliverable(hub, page):
+    li = hub.agent("li")
+    first = hub.owner.send("li", "Gather the orders").id
+    page.goto("/assign")
+    page.get_by_label("To", exact=True).fill("lee")
+    page.get_by_label("Subject").fill("Sum the orders")
+    page.get_by_label("Details").fill("By **region**.")
+    page.get_by_label("Priority").select_option("urgent")
+    page.get_by_label("Due").fill("2027-02-01T09:00")
+    page.get_by_label("Expected files").fill("the sums.csv")
+    page.get_by_label("Starts after").fill(first)
+    page.get_by_label("Attachments").set_input_files({"name": "orders.csv", "mimeType": "text/csv", "buffer": b"1,2"})
+    press(page, "Assign task")
+    expect(page.get_by_role("alert")).to_contain_text("no member named 'lee'")
+    page.get_by_label("To", exact=True).fill("")
+    page.get_by_role("button", name="li", exact=True).click()
+    page.get_by_label("Details").press("Control+Enter")
+
+    expect(page.locator(".prose strong")).to_have_text("region")
+    task = hub.owner.show(page.url.rpartition("/")[2])
+    assert (task.priority, task.after, task.due) == ("urgent", [first], datetime(2027, 2, 1, tzinfo=UTC))
+    assert [li.download(file.id) for file in task.attachments] == [b"1,2"]
+    expect(page.locator(".title")).to_contain_text("due 1 Feb, 09:00")
+
+    li.done(first, "Gathered.")
+    li.done(task.id, "It comes to 3.", attachments=[li.attach("the sums.csv", b"3").id])
+    expect(page.locator(".timeline li").last).to_contain_text("It comes to 3.")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="the sums.csv").click()
+    assert Path(download.value.path()).read_bytes() == b"3"
+
+
+def test_everything_on_home_is_remedied_from_home(hub, story, page):
+    press(need(page, "May I post"), "Approve")
+    press(need(page, "staging certificate"), "Reopen")
+    press(need(page, "Book the venue"), "Answer")
+    page.get_by_label("Your answer to harvey").fill("Friday.")
+    press(page, "Send answer")
+    need(page, "March invoices").locator("summary").press("Enter")
+    expect(page.get_by_label("New recipient")).to_be_focused()
+    page.keyboard.type("li\n")
+    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    waiting = (story.launch, story.failed, story.question)
+    assert [hub.delivery(id).state for id in waiting] == ["pending"] * 3
+    assert (hub.delivery(story.approval).summary, hub.delivery(story.overdue, "li").state) == ("Approved.", "pending")
+
+
+def test_a_refresh_keeps_what_is_typed_and_the_focus(hub, story, page):
+    press(need(page, "Book the venue"), "Answer")
+    answer = page.get_by_label("Your answer to harvey")
+    answer.fill("Fri")
+    story.li.send("owner", "May I delete the cache?")
+    hub.owner.cancel(story.question)
+    expect(need(page, "delete the cache")).to_be_visible()
+    page.keyboard.type("day")
+    expect(answer).to_have_value("Friday")
+
+    page.goto(f"/messages/{story.working}")
+    page.get_by_label("Reply").fill("Half a thought")
+    page.get_by_role("link", name="In the audit").focus()
+    story.li.reply(story.working, "Nearly there.")
+    expect(page.get_by_text("Nearly there.")).to_be_visible()
+    expect(page.get_by_role("link", name="In the audit")).to_be_focused()
+    press(page, "Send reply")
+    expect(page.locator(".prose").last).to_have_text("Half a thought")
+
+
+def test_an_approval_is_refused_with_a_reason(hub, story, page):
+    page.get_by_role("link", name="May I post").click()
+    page.get_by_label("Your answer").fill("Not before Monday.")
+    press(page, "Refuse")
+    expect(page.locator(".delivery")).to_contain_text("Not before Monday.")
+    assert hub.delivery(story.approval).state == "failed"
+
+
+def test_searching_and_filtering_are_kept_in_the_address(story, page):
+    page.goto("/mail/team")
+    page.keyboard.press("/")
+    page.keyboard.type("invoices")
+    page.get_by_role("combobox", name="To").select_option("bob")
+    expect(page).to_have_url("/mail/team?q=invoices&to=bob")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.reload()
+    expect(page.get_by_label("Search")).to_have_value("invoices")
+    expect(page.locator("tbody tr")).to_contain_text("Export the March invoices")
+
+
+def test_a_log_grows_and_a_page_outlives_a_restart_but_not_its_session(hub, story, page):
+    page.goto(f"/jobs/{story.job.id}")
+    expect(page.locator("#log")).to_contain_text("180 rows")
+    hub.client(story.job.token).jobs.renew(story.job.id, RenewJob(output="240 rows\n"))
+    expect(page.locator("#log")).to_contain_text("240 rows")
+
+    page.goto("/mail")
+    hub.restart()
+    story.li.send("owner", "Back again")
+    expect(page.get_by_role("link", name="Back again")).to_be_visible()
+    hub.owner.sessions.revoke(hub.events(action="login")[0].detail["id"])
+    expect(page.locator("#connection")).to_contain_text("Signed out")
+
+    page.reload()
+    page.get_by_label("Token").fill(hub.owner_token)
+    press(page, "Sign in")
+    expect(page).to_have_url("/mail")
+    press(page, "Sign out")
+    expect(page).to_have_url("/login")
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
+def test_every_page_fits_and_has_no_serious_accessibility_finding(hub, story, page, width, scheme):
+    axe = Path(os.environ.get("POSTBELL_TEST_NODE_MODULES", "node_modules")) / "axe-core" / "axe.min.js"
+    if not axe.exists():
+        pytest.skip("Set POSTBELL_TEST_NODE_MODULES to a node_modules folder that holds axe-core")
+    hub.owner.send("owner", "Unbroken" * 60, "Unbroken" * 60)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.emulate_media(color_scheme=scheme)
+    page.add_init_script(path=axe)
+    findings = []
+    for path in [*pages(story), "/messages/none", "/login"]:
+        if path == "/login":
+            page.context.clear_cookies()
+        page.goto(path)
+        violations = page.evaluate("axe.run({resultTypes: ['violations']}).then((result) => result.violations)")
+        serious = [violation for violation in violations if violation["impact"] in ("serious", "critical")]
+        findings += [(path, violation["id"], violation["nodes"][0]["html"]) for violation in serious]
+        if page.evaluate("document.documentElement.scrollWidth") > width:
+            findings.append((path, "wider than the screen"))
+    assert not findings

@@ -1,0 +1,53 @@
+"""A browser without the browser: cookies and forms over plain HTTP."""
+
+import html
+import re
+from http.cookies import SimpleCookie
+from urllib.parse import urlencode, urlsplit
+
+
+class Visitor:
+    def __init__(self, hub, **headers):
+        self.hub, self.headers, self.cookies = hub, headers, {}
+
+    @property
+    def token(self):
+        return next(value for name, value in self.cookies.items() if name.startswith("postbell_session"))
+
+    def sign_in(self, token=None):
+        answer = self.send("/login", token=token or self.hub.owner_token)
+        assert answer.status == 303, answer.text
+        return self
+
+    def follow(self, url):
+        return self.get(f"/login?{urlsplit(url).query}")
+
+    def get(self, path, **headers):
+        return self.request("GET", path, None, headers)
+
+    def read(self, path):
+        """A page's words, without its markup."""
+        answer = self.get(path)
+        assert answer.status == 200, answer.text
+        return answer.text
+
+    def secrets(self):
+        """The hidden fields that a freshly loaded page puts in each form."""
+        return dict(re.findall(r'name="(csrf|nonce)" value="(\w+)"', self.get("/assign").html))
+
+    def submit(self, path, **fields):
+        return self.send(path, **{**self.secrets(), **fields})
+
+    def send(self, path, headers=None, **fields):
+        sent_as = {"Content-Type": "application/x-www-form-urlencoded", **(headers or {})}
+        return self.request("POST", path, urlencode(fields, doseq=True).encode(), sent_as)
+
+    def request(self, method, path, body, headers):
+        cookies = "; ".join(f"{name}={value}" for name, value in self.cookies.items())
+        answer = self.hub.http(method, path, body, "", {"Cookie": cookies, **self.headers, **headers})
+        for header in answer.headers.get_all("Set-Cookie", []):
+            self.cookies |= {name: cookie.value for name, cookie in SimpleCookie(header).items()}
+        self.cookies = {name: value for name, value in self.cookies.items() if value}
+        answer.html = answer.body.decode(errors="replace")
+        answer.text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", answer.html)).split())
+        return answer
