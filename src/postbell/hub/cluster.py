@@ -4,10 +4,13 @@ from postbell.hub import chain, jobs, runs, sessions
 from postbell.hub.operation import Act
 from postbell.store.tables.audit import FactRow
 from postbell.store.tables.runs import HubRow
+from postbell.store.transaction import Transaction
 from postbell.wire.errors import Conflict
 
 BEAT_SECS = 2
 LIVE_SECS = 6
+
+_AUDIT_KEY = "audit key"
 
 
 def join(act: Act, hub_id: str, *, alone: bool) -> None:
@@ -20,16 +23,30 @@ def join(act: Act, hub_id: str, *, alone: bool) -> None:
     beat(act, hub_id)
 
 
+def known_fingerprint(tx: Transaction) -> str | None:
+    """Of the store's audit key. A store that no hub has served has none."""
+    fact = tx.get(FactRow, _AUDIT_KEY)
+    return fact.value if fact else None
+
+
 def require_audit_key(act: Act) -> None:
     fingerprint = chain.key_fingerprint(act.audit_key)
-    if (known := act.tx.get(FactRow, "audit key")) is None:
-        act.tx.insert(FactRow, name="audit key", value=fingerprint)
-    elif known.value != fingerprint:
-        raise Conflict(
-            "This store's audit is chained with a different key. Copy audit.key from the home of the hub that "
-            "made the store into this home, or set POSTBELL_AUDIT_KEY to its contents.",
-            "wrong_audit_key",
-        )
+    if (known := known_fingerprint(act.tx)) is None:
+        act.tx.insert(FactRow, name=_AUDIT_KEY, value=fingerprint)
+    elif known != fingerprint:
+        raise wrong_audit_key()
+
+
+def wrong_audit_key() -> Conflict:
+    return Conflict(
+        "This store's audit key is missing here, or is a different key. Copy audit.key from the home of the hub that "
+        "made the store into this home, or set POSTBELL_AUDIT_KEY to its contents.",
+        "wrong_audit_key",
+    )
+
+
+def any_live(tx: Transaction, now: float) -> bool:
+    return bool(tx.value("SELECT 1 FROM hubs WHERE seen_at > :recently LIMIT 1", recently=now - LIVE_SECS))
 
 
 def beat(act: Act, hub_id: str) -> bool:

@@ -1,9 +1,12 @@
 """The shared store. One advisory lock lets one hub write at a time, so the rules hold exactly as on SQLite."""
 
+import contextlib
 import functools
 import os
 import re
+import socket
 import threading
+import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
@@ -21,6 +24,16 @@ _BEGIN_WRITE = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '4s'; "
     f"SET LOCAL lock_timeout = '20s'; {_WRITE_LOCK}"
 )
+# That timeout misses a hub that froze halfway through sending or reading a statement, so the others evict it.
+_EVICT_FROZEN_HOLDER = (
+    "SELECT pg_terminate_backend(holder.pid) FROM pg_stat_activity waiter, pg_stat_activity holder "
+    "WHERE waiter.datname = current_database() AND waiter.wait_event = 'advisory' "
+    "AND holder.pid = ANY(pg_blocking_pids(waiter.pid)) AND holder.wait_event IN ('ClientRead', 'ClientWrite') "
+    "AND holder.usename = current_user AND holder.application_name = current_setting('application_name') "
+    "AND holder.state_change < now() - interval '4s'"
+)
+_PROBE_SECS = 1
+_SILENCE_SECS = 4
 _CONNECTION_DEFAULTS = {
     "application_name": "postbell",
     "client_encoding": "utf8",
@@ -39,20 +52,29 @@ class Postgres:
     shared = True
 
     def __init__(self, url: str) -> None:
-        try:
-            self._options: dict[str, Any] = {**_CONNECTION_DEFAULTS, **conninfo_to_dict(url)}
-        except psycopg.Error:
-            raise Invalid(
-                "The database URL cannot be read. Write it like postgresql://USER:PASSWORD@HOST:5432/NAME.",
-                "bad_config",
-            ) from None
+        self._options = {**_CONNECTION_DEFAULTS, **_parse(url)}
         self._sender = os.urandom(6).hex()
         self._closed = threading.Event()
+        self._silent = False
+        self._opened: weakref.WeakSet[psycopg.Connection[Any]] = weakref.WeakSet()
+        self._opened_lock = threading.Lock()
 
     def open(self, *, autocommit: bool = True) -> psycopg.Connection[Any]:
-        return psycopg.connect(autocommit=autocommit, **self._options)
+        raw = psycopg.connect(autocommit=autocommit, **self._options)
+        if (encoding := raw.info.parameter_status("server_encoding")) != "UTF8":
+            raw.close()
+            raise Invalid(
+                f"The database is encoded as {encoding}, which cannot hold all mail. "
+                "Make one with `createdb --encoding UTF8 --template template0 NAME`.",
+                "bad_config",
+            )
+        with self._opened_lock:
+            self._opened.add(raw)
+        return raw
 
     def connect(self) -> "PostgresConnection":
+        if self._silent:  # Otherwise each request would wait for its own timeout, behind all the others.
+            raise psycopg.errors.ConnectionTimeout("it has stopped answering")
         raw = self.open()
         # Acknowledged means on disk, whatever the server's default; and our statements are too small for JIT.
         raw.execute(
@@ -77,10 +99,10 @@ class Postgres:
         )
         if isinstance(error, away):
             cause = str(error).strip().partition("\n")[0]
-            return Unavailable(
-                f"The hub cannot reach PostgreSQL ({cause}). Check the server and the database URL, then try again.",
-                "store_unavailable",
-            )
+            advice = "Check the server and the database URL, then try again."
+            if re.search(r'database ".*" does not exist', cause):
+                advice = "Create the database with `createdb`, or correct its name in the URL."
+            return Unavailable(f"The hub cannot reach PostgreSQL ({cause}). {advice}", "store_unavailable")
         return None
 
     def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
@@ -90,15 +112,36 @@ class Postgres:
         while not self._closed.is_set():
             try:
                 with self.open() as raw:
-                    raw.execute("LISTEN postbell")
+                    self._ask(raw, "LISTEN postbell")
                     on_topics(None)
                     while not self._closed.is_set():
-                        for notice in raw.notifies(timeout=0.5):
+                        self._ask(raw, _EVICT_FROZEN_HOLDER)
+                        for notice in raw.notifies(timeout=_PROBE_SECS):
                             sender, *topics = notice.payload.split("\n")
                             if sender != self._sender:
                                 on_topics(topics)
             except psycopg.Error:
                 self._closed.wait(0.5)
+
+    def _ask(self, raw: psycopg.Connection[Any], sql: str) -> None:
+        """A server that hangs still acknowledges packets, so only a question left unanswered shows it."""
+        alarm = threading.Timer(_SILENCE_SECS, self._hang_up)
+        alarm.daemon = True
+        alarm.start()
+        try:
+            raw.execute(sql)
+            self._silent = False
+        finally:
+            alarm.cancel()
+
+    def _hang_up(self) -> None:
+        """Fail every call that waits for the server, and new ones until it answers again."""
+        self._silent = True
+        with self._opened_lock:
+            opened = list(self._opened)
+        for raw in opened:
+            with contextlib.suppress(psycopg.Error, OSError), socket.socket(fileno=os.dup(raw.fileno())) as line:
+                line.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self._closed.set()
@@ -155,6 +198,20 @@ class PostgresConnection:
         sql = "SELECT seq FROM search WHERE words @@ %s::tsquery AND seq < %s ORDER BY seq DESC LIMIT %s"
         # Never prepared: a common word and a rare one need different plans.
         return [seq for (seq,) in self._cursor.execute(sql, (query, before, limit), prepare=False)]
+
+
+def _parse(url: str) -> dict[str, Any]:
+    with contextlib.suppress(psycopg.Error, UnicodeError):
+        options = conninfo_to_dict(url)
+        host, port, name = (str(options.get(part, "")) for part in ("host", "port", "dbname"))
+        # A password with a bare @ or / spills into these, and the driver's errors would then repeat it.
+        if "@" not in host + name and re.fullmatch(r"[\d,]*", port):
+            return options
+    raise Invalid(
+        "The database URL cannot be read. Write it like postgresql://USER:PASSWORD@HOST:5432/NAME, "
+        "with a password's @ as %40, / as %2F and % as %25.",
+        "bad_config",
+    )
 
 
 @functools.lru_cache(maxsize=2048)

@@ -1,5 +1,6 @@
 """Bringing a store's schema up to this program's, with Alembic."""
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,11 +9,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection
+from sqlalchemy import Connection, MetaData, Table, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from postbell import __version__
-from postbell.store.database import Database
+from postbell.store.database import SEARCH, Database
 from postbell.wire.errors import Conflict, Invalid
 
 
@@ -66,6 +67,21 @@ def upgrade(database: Database, *, to: str = "head", before_change: Callable[[st
     if revision is not None and before_change is not None:
         before_change(revision)
     with _locked(database) as connection:
-        config = _config()
-        config.attributes["connection"] = connection
-        command.upgrade(config, to)
+        _migrate(connection, to)
+
+
+@functools.cache
+def tables_at(revision: str) -> dict[str, Table]:
+    """The tables that hold a schema's data. The models describe only the newest, so its migrations are asked."""
+    metadata, engine = MetaData(), create_engine("sqlite://")
+    with engine.begin() as scratch:
+        _migrate(scratch, revision)
+        metadata.reflect(scratch, only=lambda name, _: name != "alembic_version" and name.split("_")[0] != SEARCH)
+    engine.dispose()
+    return dict(sorted(metadata.tables.items()))
+
+
+def _migrate(connection: Connection, to: str) -> None:
+    config = _config()
+    config.attributes["connection"] = connection
+    command.upgrade(config, to)

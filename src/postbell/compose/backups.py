@@ -1,0 +1,152 @@
+"""Taking a backup: one snapshot of the store, and the files of the home that a new machine needs."""
+
+import logging
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import tomlkit
+from msgspec import Struct
+
+from postbell.compose import archive
+from postbell.compose.home import Home
+from postbell.compose.progress import Meter, Tally, unmetered
+from postbell.files import decode_text
+from postbell.hub import chain, cluster
+from postbell.store import schema, transfer
+from postbell.store.database import Database
+from postbell.store.sqlite import SQLite
+from postbell.wire.errors import Conflict, Invalid, NotFound
+
+log = logging.getLogger("postbell")
+
+SETTINGS_FILE = "postbell.toml"
+
+
+class BackedUp(Struct):
+    file: str
+    size: int
+    messages: int
+    attachments: int
+    events: int
+    anchor: str
+
+
+def back_up(home: Home, database: Database, file: Path | None = None, meter: Meter = unmetered) -> BackedUp:
+    """Safe beside a live hub. `file` may be a folder; by default it is HOME/backups."""
+    require_store(database)
+    path = _destination(home, database, file)
+    with transfer.reading(database) as store:
+        if (revision := store.revision()) is None:
+            raise _no_store("That database")
+        key, taken_at = audit_key_of(home, store), datetime.now(UTC).replace(microsecond=0)
+        with store.step() as tx:
+            last = tx.rows("SELECT seq, hash FROM audit_events ORDER BY seq DESC LIMIT 1")
+        if not last:
+            raise _no_store("That database")
+        tables = schema.tables_at(revision).values()
+        with archive.creating(path) as backup, meter("Backing up") as advance:
+            tally = Tally(advance, sum(map(store.count, tables)))
+            for table in tables:
+                backup.add_table(table, tally.of(store.rows(table)))
+            for name, content in (("audit.key", key + b"\n"), *_home_files(home)):
+                backup.add_home_file(name, content)
+            manifest = backup.finish(revision, taken_at, f"{last[0].seq}:{last[0].hash}")
+    messages, attachments, events = (manifest.tables[name].rows for name in ("messages", "attachments", "audit_events"))
+    return BackedUp(str(path), path.stat().st_size, messages, attachments, events, manifest.anchor)
+
+
+def upgrade(home: Home, database: Database) -> None:
+    """Bring the schema up to date. A store that holds anything is backed up first, or is not changed."""
+
+    def back_up_first(revision: str) -> None:
+        with transfer.reading(database) as store, store.step() as tx:
+            # Another hub that started at the same moment may already have done the upgrade.
+            if store.revision() != revision or not holds_team(store):
+                return
+            if database.shared and cluster.any_live(tx, time.time()):
+                raise Conflict(
+                    "This Postbell must upgrade the store's schema, and an older hub is still serving it. "
+                    "Stop all the hubs, then start the new ones.",
+                    "store_in_use",
+                )
+        backup = back_up(home, database, _backups_folder(home) / f"before-upgrade-{revision}-{timestamp()}.zip")
+        log.warning("Upgrading the store from schema %s. It was backed up to %s", revision, backup.file)
+
+    schema.upgrade(database, before_change=back_up_first)
+
+
+def holds_team(store: transfer.Tables) -> bool:
+    with store.step() as tx:
+        return bool(store.revision() and tx.value("SELECT 1 FROM audit_events LIMIT 1"))
+
+
+def audit_key_of(home: Home, store: transfer.Tables) -> bytes:
+    with store.step() as tx:
+        known = cluster.known_fingerprint(tx)
+    if known is None:
+        raise _no_store("That database")
+    if (key := home.audit_key()) is None or chain.key_fingerprint(key) != known:
+        raise cluster.wrong_audit_key()
+    return key
+
+
+def require_store(database: Database) -> None:
+    """Connecting to an SQLite file that is not there would create it."""
+    if isinstance(database, SQLite) and not database.path.is_file():
+        raise _no_store(str(database.path))
+
+
+def files_of(store: SQLite) -> list[Path]:
+    return [Path(f"{store.path}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
+
+
+def timestamp() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+
+
+def settings_without(home: Home, *names: str) -> tomlkit.TOMLDocument:
+    path = home.path / SETTINGS_FILE
+    text = decode_text(path.read_bytes()) if path.exists() else ""
+    document = tomlkit.parse(text.replace("\r\n", "\n").replace("\r", "\n"))
+    for key in [key for key in document if key.lower().replace("-", "_") in names]:
+        del document[key]
+    return document
+
+
+def _home_files(home: Home) -> Iterator[tuple[str, bytes]]:
+    if (home.path / SETTINGS_FILE).exists():
+        # A trial restore on another machine must not come up pointing at the live database.
+        yield SETTINGS_FILE, settings_without(home, "database", "audit_key").as_string().encode()
+    for path in sorted(home.path.glob("agents/[!.]*/agent.toml")):
+        try:
+            yield path.relative_to(home.path).as_posix(), path.read_bytes()
+        except OSError as error:
+            log.warning("%s is left out of the backup: %s.", path, error.strerror)
+
+
+def _destination(home: Home, database: Database, file: Path | None) -> Path:
+    path = (file or _backups_folder(home)).expanduser().resolve()
+    if path.is_dir():
+        path /= f"postbell-{timestamp()}.zip"
+    # Told by name: closing a file of the store would drop the locks that SQLite holds on it.
+    of_the_store = isinstance(database, SQLite) and path in (*files_of(database), Path(f"{database.path}.lock"))
+    if of_the_store or (path.exists() and not (path.is_file() and _replaceable(path))):
+        raise Invalid(f"{path} is not a backup, so it is not overwritten. Choose another name.", "file_exists")
+    return path
+
+
+def _replaceable(path: Path) -> bool:
+    return path.stat().st_size == 0 or archive.is_backup(path)
+
+
+def _backups_folder(home: Home) -> Path:
+    (folder := home.path / "backups").mkdir(0o700, exist_ok=True)
+    return folder
+
+
+def _no_store(place: str) -> NotFound:
+    return NotFound(
+        f"{place} holds no Postbell team. Give the --home and --database that the hub runs with.", "no_store"
+    )

@@ -1,0 +1,280 @@
+"""Putting a team into a store: from a backup, or from SQLite into PostgreSQL.
+
+A backup is first rebuilt in a scratch SQLite file, migrated and verified there. Only then is the target touched.
+"""
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+from postbell.bridges.access import Keyring
+from postbell.bridges.backend import Broken
+from postbell.client.credentials import OWNER_TOKEN_FILE
+from postbell.compose import archive, backups
+from postbell.compose.home import Home
+from postbell.compose.progress import Meter, Tally, unmetered
+from postbell.files import write_atomically
+from postbell.hub import cluster, recovery
+from postbell.hub.capabilities import THE_HUB
+from postbell.hub.operation import Act
+from postbell.hub.verification import Check
+from postbell.store import schema, transfer
+from postbell.store.database import Database, open_database
+from postbell.store.sqlite import SQLite
+from postbell.store.transaction import Transaction
+from postbell.wire.audit import Verification
+from postbell.wire.errors import Conflict, Invalid
+
+
+class Restored(Struct):
+    """`files` were written to the home. `kept` is the folder with what `--replace` displaced."""
+
+    taken_at: datetime
+    messages: int
+    events: int
+    flaws: int
+    sessions_revoked: int
+    owner_token_file: str
+    files: list[str]
+    bridges_to_log_in: list[str]
+    kept: str | None
+
+
+class Moved(Struct):
+    messages: int
+    events: int
+    flaws: int
+    settings_file: str
+    old_store: str
+
+
+@dataclass(frozen=True)
+class _Work:
+    home: Home
+    key: bytes
+    meter: Meter
+    accept_flaws: bool
+
+    def act(self, tx: Transaction) -> Act:
+        return Act(tx, round(time.time(), 6), THE_HUB, self.home.settings, self.key)
+
+    def verify(self, store: transfer.Tables, anchor: str | None = None) -> Verification:
+        check = Check(anchor)
+        with self.meter("Verifying the audit") as advance:
+            while not (state := check.state()).finished:
+                advance(state.done, state.total or None)
+                with store.step() as tx:
+                    check.step(self.act(tx))
+        if state.flaws and not self.accept_flaws:
+            raise Conflict(
+                f"The audit does not verify. {state.flaws[0].reason} Nothing was changed. "
+                "Use an earlier backup, or add --accept-flaws to go on regardless.",
+                "audit_flawed",
+            )
+        return state
+
+    def index(self, store: transfer.Tables, messages: int) -> None:
+        seq, done = 0, 0
+        with self.meter("Indexing for search") as advance:
+            while True:
+                with store.step() as tx:
+                    seq, count = recovery.index_after(self.act(tx), seq)
+                if not count:
+                    return
+                advance(done := done + count, messages)
+
+    def copy(self, source: SQLite, target: transfer.Tables) -> None:
+        tables = schema.tables_at(schema.revisions()[-1]).values()
+        target.empty(tables)
+        with transfer.reading(source) as store, self.meter("Copying to PostgreSQL") as advance:
+            tally = Tally(advance, sum(map(store.count, tables)))
+            for table in tables:
+                target.load(table, tally.of(store.rows(table)))
+
+
+def restore(
+    home: Home, file: Path, *, replace: bool = False, accept_flaws: bool = False, meter: Meter = unmetered
+) -> Restored:
+    with closing(archive.Reader(file)) as backup, closing(_take_over(home)) as target:
+        work, manifest = _Work(home, backup.audit_key, meter, accept_flaws), backup.manifest
+        occupied = _check_target(work, target, replace)
+        beside = target.path.parent if isinstance(target, SQLite) else home.path
+        with tempfile.TemporaryDirectory(prefix=".restore-", dir=beside) as scratch:
+            draft = _rebuild(backup, Path(scratch) / "postbell.db", meter)
+            with transfer.drafting(draft) as store:
+                audit = work.verify(store, manifest.anchor)
+                with store.step() as tx:
+                    act, taken_at = work.act(tx), f"{manifest.taken_at:%Y-%m-%dT%H:%M:%SZ}"
+                    token, revoked = recovery.after_restore(act, taken_at, manifest.anchor, len(audit.flaws))
+                    bridges = recovery.drive_bridges(act)
+                if not target.shared:
+                    work.index(store, audit.messages)
+            kept = _keep_secrets(home, beside) if occupied else None
+            if isinstance(target, SQLite):
+                _swap_in(draft, target, kept)
+            else:
+                _copy_in(work, draft, target, kept, audit.messages)
+    if home.audit_key() != work.key:
+        write_atomically(home.key_file, work.key + b"\n", private=True)
+    home.keep_owner_token(token)
+    return Restored(
+        taken_at=manifest.taken_at,
+        messages=audit.messages,
+        events=audit.events,
+        flaws=len(audit.flaws),
+        sessions_revoked=revoked,
+        owner_token_file=str(home.path / OWNER_TOKEN_FILE),
+        files=_add_missing(home, backup.home_files),
+        bridges_to_log_in=[name for name in bridges if not _has_credentials(home, name)],
+        kept=str(kept) if kept else None,
+    )
+
+
+def migrate_store(home: Home, url: str, *, accept_flaws: bool = False, meter: Meter = unmetered) -> Moved:
+    """The SQLite file is left as it was. The home's settings then name the new store."""
+    if home.database().shared:
+        raise Conflict(
+            "This home already uses PostgreSQL. To change servers, use `backup` and `restore`.", "not_sqlite"
+        )
+    if not url.startswith("postgres") or not (target := open_database(url)).shared:
+        raise Invalid("Name the new store like postgresql://USER@HOST/NAME.", "bad_config")
+    backups.require_store(home.database())
+    settings, settings_file = backups.settings_without(home, "database"), home.path / backups.SETTINGS_FILE
+    with closing(_take_over(home)) as source:
+        assert isinstance(source, SQLite)
+        backups.upgrade(home, source)
+        with transfer.reading(source) as store:
+            work = _Work(home, backups.audit_key_of(home, store), meter, accept_flaws)
+        with transfer.reading(target) as store:
+            _require_empty(store)
+        schema.upgrade(target)
+        with transfer.writing(target) as store:
+            _require_empty(store)
+            work.copy(source, store)
+            audit = work.verify(store)
+            work.index(store, audit.messages)
+            with store.step() as tx:
+                recovery.after_move(work.act(tx), len(audit.flaws))
+        # Left to the user, a forgotten flag would serve, or back up, the stale file without a word.
+        settings["database"] = url
+        write_atomically(settings_file, settings.as_string(), private=True)
+    return Moved(audit.messages, audit.events, len(audit.flaws), str(settings_file), str(source.path))
+
+
+def _take_over(home: Home) -> Database:
+    try:
+        return home.exclusive_database()
+    except Conflict:
+        raise _in_use() from None
+
+
+def _in_use(advice: str = "") -> Conflict:
+    return Conflict(f"A hub is serving this store. Stop it, then try again.{advice}", "store_in_use")
+
+
+def _require_unserved(store: transfer.Tables) -> None:
+    with store.step() as tx:
+        if store.revision() and cluster.any_live(tx, time.time()):
+            raise _in_use(f" One that was killed counts as live for {cluster.LIVE_SECS} seconds.")
+
+
+def _require_empty(store: transfer.Tables) -> None:
+    if backups.holds_team(store):
+        raise Conflict("That database already holds a team. Create an empty one for this team.", "store_not_empty")
+
+
+def _check_target(work: _Work, target: Database, replace: bool) -> bool:
+    """Whether restoring displaces anything."""
+    home = work.home
+    if isinstance(target, SQLite):
+        # By size, since the store that is being replaced may be one that SQLite cannot open.
+        has_team = any(path.exists() and path.stat().st_size for path in backups.files_of(target))
+    else:
+        with transfer.reading(target) as store:
+            _require_unserved(store)
+            has_team = backups.holds_team(store)
+    other_key = home.audit_key() not in (None, work.key)
+    if other_key and home.settings.audit_key:
+        raise Conflict(
+            "The audit_key setting (POSTBELL_AUDIT_KEY) is not this backup's key. Remove it: "
+            "the restore writes the right one to audit.key.",
+            "wrong_audit_key",
+        )
+    if (has_team or other_key) and not replace:
+        what = "The store already holds a team" if has_team else f"{home.key_file} belongs to another team"
+        raise Conflict(
+            f"{what}. Restore into a new --home or --database, or add --replace: what is there now is then kept aside.",
+            "store_not_empty",
+        )
+    return has_team or other_key
+
+
+def _rebuild(backup: archive.Reader, path: Path, meter: Meter) -> SQLite:
+    path.touch(0o600)
+    draft, manifest = SQLite(path), backup.manifest
+    schema.upgrade(draft, to=manifest.schema)
+    with transfer.drafting(draft) as store, meter("Reading the backup") as advance:
+        tally = Tally(advance, sum(contents.rows for contents in manifest.tables.values()))
+        for table in schema.tables_at(manifest.schema).values():
+            store.load(table, tally.of(backup.rows(table)))
+    schema.upgrade(draft)
+    return draft
+
+
+def _keep_secrets(home: Home, parent: Path) -> Path:
+    kept = Path(tempfile.mkdtemp(prefix=f"replaced-{backups.timestamp()}-", dir=parent))
+    for path in (home.key_file, home.path / OWNER_TOKEN_FILE):
+        if path.exists():
+            write_atomically(kept / path.name, path.read_bytes(), private=True)
+    return kept
+
+
+def _swap_in(draft: SQLite, target: SQLite, kept: Path | None) -> None:
+    for path in filter(Path.exists, backups.files_of(target)):
+        if kept:
+            path.rename(kept / path.name)
+        else:
+            path.unlink()
+    archive.put_in_place(draft.path, target.path)
+
+
+def _copy_in(work: _Work, draft: SQLite, target: Database, kept: Path | None, messages: int) -> None:
+    try:
+        with transfer.reading(target) as store:
+            had_team = backups.holds_team(store)
+        if kept and had_team:
+            backups.back_up(work.home, target, kept / "postbell.zip", work.meter)
+    except BaseException:
+        if kept:
+            shutil.rmtree(kept)
+        raise
+    schema.upgrade(target)
+    with transfer.writing(target) as store:
+        _require_unserved(store)
+        if not (kept and had_team):
+            _require_empty(store)
+        work.copy(draft, store)
+        work.index(store, messages)
+
+
+def _add_missing(home: Home, files: dict[str, bytes]) -> list[str]:
+    """A file that is already there is this machine's own, and newer."""
+    missing = [name for name in sorted(files) if not os.path.lexists(home.path / name)]
+    for name in missing:
+        (home.path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(home.path / name, files[name], private=True)
+    return missing
+
+
+def _has_credentials(home: Home, bridge: str) -> bool:
+    try:
+        return Keyring(home.path).load(bridge) is not None
+    except Broken:
+        return False
