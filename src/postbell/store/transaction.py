@@ -75,7 +75,7 @@ class Transaction:
         self._kept: list[tuple[Shape, Any]] = []
         self._held: list[tuple[Shape, Any]] = []
         self._waiting_tables: set[str] = set()
-        self._in_savepoint = False
+        self._in_savepoint = self._lost_kept_rows = False
         self.topics: set[str] = set()
         """What to signal after the commit."""
         self.scratch: dict[str, Any] = {}
@@ -172,6 +172,9 @@ class Transaction:
 
     def keep(self) -> None:
         """End one request's part of a group, keeping its writes."""
+        if self._lost_kept_rows:
+            # They belong to requests that have already succeeded, so undoing this one would not put it right.
+            raise RuntimeError("Rows of an earlier request in this group could not be stored")
         self._kept += self._held
         self._held = []
         if self._in_savepoint:
@@ -189,7 +192,11 @@ class Transaction:
         self.scratch.clear()
 
     def flush(self) -> None:
-        self._insert(self._kept)
+        try:
+            self._insert(self._kept)
+        except BaseException:
+            self._lost_kept_rows = True
+            raise
         if self._held:
             self._enter_savepoint()
             self._insert(self._held)
