@@ -13,8 +13,10 @@ from tests.harness import refused
 def history(hub):
     li = hub.agent("li")
     hub.task, hub.open_task = (hub.owner.send("li", subject).id for subject in ("=SUM(A1)", "Still open"))
+    file = hub.owner.attach("result.txt", b"Result")
+    hub.owner.reply(hub.task, "Use this", attachments=[file.id])
     li.claim(hub.task)
-    li.done(hub.task, "Finished")
+    li.done(hub.task, "Finished", attachments=[file.id])
     hub.li = li
     return hub
 
@@ -32,7 +34,7 @@ def test_the_store_refuses_to_change_the_audit(history):
         with pytest.raises(Exception, match="append-only"):
             history.do(lambda act, sql=sql: act.tx.execute(sql))
     verification = history.owner.audit.verify()
-    assert (verification.ok, verification.messages, verification.tail_checked) == (True, 2, False)
+    assert (verification.ok, verification.messages, verification.tail_checked) == (True, 3, False)
 
 
 SWAP = [f"UPDATE audit_events SET seq = {new} WHERE seq = {old}" for old, new in ((3, 99), (4, 3), (99, 4))]
@@ -47,6 +49,8 @@ SWAP = [f"UPDATE audit_events SET seq = {new} WHERE seq = {old}" for old, new in
         (["UPDATE messages SET body = 'Something else'"], "edited behind"),
         (["UPDATE deliveries SET state = 'done' WHERE state = 'pending'"], "edited behind"),
         (["DELETE FROM deliveries WHERE state = 'pending'"], "removed behind"),
+        (["UPDATE deliveries SET ring_at = NULL, escalate_at = NULL"], "deadline was removed"),
+        (["UPDATE attachments SET sha256 = 'another'"], "was replaced"),
         (["DELETE FROM messages"], "removed behind"),
         (["UPDATE deliveries SET recipient = 'owner' WHERE state = 'pending'"], "added behind"),
     ],
@@ -93,7 +97,7 @@ def test_the_audit_says_who_marked_what_done_and_pages_both_ways(history):
     older = history.owner.audit.list(AuditQuery(order="newest", limit=2, cursor=newest.next))
     assert [event.seq for event in newest.items + older.items] == [event.seq - back for back in range(4)]
     assert [event.action for event in history.events(member="li", order="newest")] == ["done", "claim"]
-    assert [event.action for event in history.events(session_kind="main")][-4:] == ["send", "send", "claim", "done"]
+    assert [event.action for event in history.events(session_kind="main")][-4:] == ["attach", "send", "claim", "done"]
     history.advance(600)
     history.li.claim(history.open_task)
     between = datetime.fromtimestamp(history.now() - 30, UTC)

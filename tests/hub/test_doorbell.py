@@ -2,7 +2,8 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
-from postbell.wire.runs import PROTOCOL, AgentSpec, RunQuery, Usage
+from postbell.hub import breakers
+from postbell.wire.runs import PROTOCOL, AgentSpec, Heartbeat, RunQuery, Usage
 from tests.harness import eventually, refused
 from tests.hub.by_hand import HandRunner
 
@@ -178,3 +179,34 @@ def test_a_runner_gets_only_the_agents_in_its_scope(hub):
     registered = hub.http("POST", "/v1/runner/register", {**call, "agents": [{"name": "bob"}]}, token).json
     assert (registered["agents"], agent(hub, "bob").runtime) == ([], "command")
     assert hub.http("POST", "/v1/runner/take", {**call, "protocol": 99}, token).json["code"] == "unsupported_protocol"
+
+
+def test_reopening_again_and_again_is_a_chain_too(make_hub):
+    hub = make_hub(max_chain=6)
+    li, bob = hub.agent("li"), hub.agent("bob")
+    task = bob.send("li", "Never good enough").id
+    for _ in range(4):
+        li.done(task, "Done")
+        bob.done_notes([item.id for item in bob.inbox().items])
+        bob.reopen(task)
+    assert agent(hub, "li").breaker == "chain"
+
+
+def test_a_spent_budget_takes_over_from_a_breaker_that_lets_heartbeats_run(make_hub):
+    hub, heartbeat = make_hub(now=1e9), Heartbeat(tick_interval_secs=10, starts_run=True)
+    runner = HandRunner(hub, AgentSpec("li", "command", max_daily_cost_usd=1, heartbeat=heartbeat))
+    hub.do(breakers.trip, "li", "no_progress", "its runs move nothing")
+    for _ in range(5):
+        hub.advance(10)
+        for tick in runner.take():
+            runner.end(tick, usage=Usage(cost_usd=0.6))
+    assert (agent(hub, "li").breaker, agent(hub, "li").cost_today_usd) == ("daily_cost", 1.2)
+    assert len(hub.owner.alerts().items) == 1
+
+
+def test_an_agent_moves_to_another_runner_only_once_the_first_is_gone(hub):
+    HandRunner(hub, "li", name="server")
+    laptop = HandRunner(hub, "li", name="laptop")
+    assert "server already has li" in laptop.registered.problems["li"]
+    hub.advance(60)
+    assert laptop.register().agents == ["li"]

@@ -161,3 +161,62 @@ def test_the_dead_mans_switch_is_pinged_and_health_fails_when_sweeps_stop(make_h
     assert hub.http("GET", "/healthz", token="").status == 200
     hub.hub.swept_at -= 6000
     assert hub.http("GET", "/healthz", token="").json["code"] == "sweeps_stopped"
+
+
+def test_an_agent_that_keeps_reassigning_stuck_work_cannot_keep_it_from_a_person(hub):
+    bob, _, _ = (hub.agent(name) for name in ("bob", "li", "harvey"))
+    task = bob.send("li", "Nobody is home").id
+    hub.advance(1801)
+    bob.reassign(task, "harvey")
+    hub.advance(1801)
+    assert [(alert.message, alert.member) for alert in hub.owner.alerts().items] == [(task, "harvey")]
+
+
+def test_whoever_asked_a_person_is_told_once_the_task_is_due(hub):
+    li = hub.agent("li")
+    task = li.send("owner", "May I?").id
+    hub.advance(23 * HOUR, step=12 * HOUR)
+    assert ([alert.message for alert in hub.owner.alerts().items], li.inbox().items) == ([task], [])
+    hub.advance(HOUR)
+    assert [item.subject for item in li.inbox().items] == ["Stuck: May I?"]
+
+
+def test_an_unread_note_about_a_block_that_has_ended_troubles_nobody(hub):
+    li = hub.agent("li")
+    task = hub.owner.send("li", "Report").id
+    li.block(task, "Which week?")
+    li.done(task, "Found out myself")
+    hub.advance(25 * HOUR)
+    assert hub.owner.alerts().items == hub.owner.inbox().items == []
+
+
+def test_a_person_is_told_of_a_task_that_waits_only_when_it_is_ready(make_hub, channel):
+    hub = make_hub(notify_urls=[channel.url])
+    li = hub.agent("li")
+    first = li.send("li", "Draft").id
+    li.send("owner", "Approve the draft", after=[first])
+    all_sent(hub)
+    assert channel.received == []
+    li.done(first, "Drafted")
+    assert "Approve the draft" in eventually(lambda: channel.received)[0]
+
+
+def test_correcting_a_wrong_address_delivers_what_was_waiting_for_it(make_hub, channel):
+    hub = make_hub(now=1e9, notify_urls=[channel.url + "wrong"])
+    channel.status = 404
+    hub.agent("li").send("owner", "Look at this")
+    eventually(lambda: hub.do(lambda act: act.tx.value("SELECT attempts FROM outbox")))
+    channel.status, hub.settings["notify_urls"] = 200, [channel.url]
+    hub.restart(down_for=10)
+    assert "Look at this" in eventually(lambda: channel.received)[0]
+
+
+def test_one_damaged_row_stops_neither_the_start_nor_other_escalations(hub):
+    hub.agent("li")
+    damaged, whole = (hub.owner.send("li", "Task").id for _ in range(2))
+    hub.do(lambda act: act.tx.execute("DELETE FROM messages WHERE id = :id", id=damaged))
+    hub.restart(down_for=HOUR)
+    assert {(alert.kind, alert.message) for alert in hub.owner.alerts().items} == {
+        ("store", None),
+        ("unanswered", whole),
+    }

@@ -26,7 +26,7 @@ def hub(tmp_path_factory):
         pytest.param({**TASK, "body": "a\0b"}, 400, "`body` holds a NUL", id="NUL"),
         pytest.param({**TASK, "subject": "x" * 501}, 400, "longer than 500", id="long subject"),
         pytest.param({**TASK, "subject": " \n"}, 400, "needs a subject", id="blank subject"),
-        pytest.param({**TASK, "body": "x" * (MIB + 1)}, 400, "longer than", id="long body"),
+        pytest.param({**TASK, "body": "x" * (MIB + 1)}, 413, "over 1 MiB", id="long body"),
         pytest.param({**TASK, "body": "é" * (MIB - 1)}, 413, "attachment", id="body long in bytes"),
         pytest.param({**TASK, "body": "x" * 8 * MIB}, 413, "1 MiB", id="huge request"),
         pytest.param({**TASK, "to": ["li"] * 101}, 400, "more than 100", id="many recipients"),

@@ -67,9 +67,11 @@ async def keep_pinging(hub: Hub) -> None:
 async def _send_in_order(hub: Hub, notices: list[outbox.Notice]) -> None:
     error = None
     for notice in notices:
-        # After one failure the rest would only wait out the same timeout, and hold up other channels.
-        error = error or await _in_thread(_send, notice)
-        await hub.do(outbox.settle, notice.id, error)
+        if error:
+            # The rest would most likely wait out the same timeout, and hold up other channels.
+            await hub.do(outbox.put_back, notice.id)
+        else:
+            await hub.do(outbox.settle, notice.id, error := await _in_thread(_send, notice))
 
 
 def _send(notice: outbox.Notice) -> str | None:

@@ -54,7 +54,7 @@ COMMANDS: dict[str, dict[str, tuple[str, str | None]]] = {
         "heartbeat": ("heartbeat:heartbeat", "Run an agent's heartbeat by hand"),
         "runner": ("runner:runner", "Run agents on another machine"),
         "mcp": ("mcp:mcp", "Serve the inbox as MCP tools on stdio"),
-        "bridge": ("bridge:bridge", "Link inboxes to Drive, folders and webhooks"),
+        "bridge": ("bridge:bridge", "Link inboxes to Google Drive or a folder"),
         "hook": ("hook:hook", None),
     },
     "Maintain": {

@@ -76,7 +76,8 @@ async def serving(
         if agents:
             record_agents(home.path, agents)
         runner = await stack.enter_async_context(_running(hub, home, url, agents, database)) if agents else None
-        await sweeps.sweep(hub)
+        with contextlib.suppress(Exception):  # The sweeps that follow log it, and `audit verify` needs a hub.
+            await sweeps.sweep(hub)
         hub.ready.set()
         duties = [
             sweeps.keep_sweeping(hub),

@@ -23,18 +23,18 @@ def spec_of(agent: AgentRow) -> AgentSpec | None:
 
 def trip(act: Act, name: str, breaker: str, reason: str) -> None:
     agent = act.tx.need(AgentRow, name)
-    if agent.breaker is not None:
+    # The other breakers leave heartbeats running, so a spent budget must be able to take their place.
+    if agent.breaker is not None and (breaker != "daily_cost" or agent.breaker in ("paused", "daily_cost")):
         return
+    alerts.end_alert(act, f"breaker {name}")
     act.tx.update(agent, breaker=breaker, breaker_reason=reason)
     act.by_hub().record("breaker", recipient=name, breaker=breaker, reason=reason)
-    alerts.raise_alert(
-        act,
-        f"breaker {name}",
-        "breaker",
-        f"{name} is no longer being woken: {reason}. Its mail is kept.",
-        f"Look at `postbell run list --agent {name}`, fix the cause, then run `postbell agent unpause {name}`.",
-        member=name,
-    )
+    text = f"{name} is no longer being woken: {reason}. Its mail is kept."
+    alerts.raise_alert(act, f"breaker {name}", "breaker", text, remedy(name), member=name)
+
+
+def remedy(name: str) -> str:
+    return f"Look at `postbell run list --agent {name}`, fix the cause, then run `postbell agent unpause {name}`."
 
 
 def may_start(act: Act, agent: AgentRow, spec: AgentSpec) -> bool:

@@ -3,7 +3,7 @@
 import functools
 import re
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Any, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -69,20 +69,31 @@ class Hours:
 
 
 def next_cron(expression: str, timezone: str, after: float) -> float:
-    """The first time after `after` that the expression names."""
-    triggers, hourly = _triggers(expression, timezone)
-    while True:
-        start = datetime.fromtimestamp(int(after) + 1, zone(timezone))
-        found: datetime = min((trigger.get_next_fire_time(None, start) for trigger in triggers), key=datetime.timestamp)
-        repeated = found.replace(fold=0).timestamp() < found.timestamp()
-        # When the clocks go back, a time of day comes round twice. Cron runs it once.
-        if found.timestamp() > after and (hourly or not repeated):
-            return found.timestamp()
-        after = max(after + 1, found.timestamp())
+    """The first time after `after` that the expression names.
+
+    Triggers see only the clock's face, as if it were UTC: given a zone, they skip the midnight after a short day.
+    """
+    (triggers, hourly), place = _triggers(expression), zone(timezone)
+
+    def next_face(face: datetime) -> datetime:
+        start = face.replace(tzinfo=UTC, microsecond=0, fold=0) + timedelta(seconds=1)
+        found: datetime = min(trigger.get_next_fire_time(None, start) for trigger in triggers)
+        return found
+
+    # When the clocks go back, a time of day comes round twice. Cron runs it once, unless it runs every hour.
+    face = next_face(datetime.fromtimestamp(after, place))
+    while (moment := face.replace(tzinfo=place).timestamp()) <= after:
+        face = next_face(face)
+    if hourly:
+        offset = datetime.fromtimestamp(after + 3600, place).utcoffset() or timedelta()
+        again = next_face(datetime.fromtimestamp(after, UTC) + offset) - offset
+        if again.astimezone(place).utcoffset() == offset:
+            return min(moment, again.timestamp())
+    return moment
 
 
 @functools.lru_cache(maxsize=1024)
-def _triggers(expression: str, timezone: str) -> tuple[list[Any], bool]:
+def _triggers(expression: str) -> tuple[list[Any], bool]:
     """APScheduler's own crontab reader counts Monday as 0, and wants both day fields to match. Cron does neither."""
     fields = _MACROS.get(expression.strip().lower(), expression).lower().split()
     try:
@@ -104,7 +115,7 @@ def _triggers(expression: str, timezone: str) -> tuple[list[Any], bool]:
             f"{expression!r} is not a cron schedule: {error}. Write minute, hour, day, month and weekday, "
             'like "0 9 * * mon-fri".'
         ) from None
-    shared = {"minute": _joined(minutes), "hour": _joined(hours), "month": _joined(months), "timezone": zone(timezone)}
+    shared = {"minute": _joined(minutes), "hour": _joined(hours), "month": _joined(months), "timezone": UTC}
     return [CronTrigger(**shared, **choice) for choice in choices], fields[1].startswith("*")
 
 

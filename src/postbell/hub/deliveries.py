@@ -5,8 +5,9 @@ from typing import Any
 
 from postbell.hub import attachments, breakers, dependencies, outbox, transitions, views
 from postbell.hub.capabilities import Capability
+from postbell.hub.ids import new_id
 from postbell.hub.members import answerable_for
-from postbell.hub.messages import deliveries_of, find_message
+from postbell.hub.messages import BLOCK_NOTE, deliveries_of, find_message
 from postbell.hub.operation import Act, to_json, writes
 from postbell.hub.posting import post
 from postbell.hub.views import names_in, when
@@ -49,7 +50,9 @@ def block(act: Act, message_id: str, request: Block) -> Delivery:
     delivery = transitions.settle(act, delivery)
     if delivery.state == "blocked":
         ending = f"It waits for {', '.join(targets)}." if targets else "A reply to this note releases it."
-        _tell_sender(act, message, "Blocked", f"{reason}\n\n{ending}", announce=not targets)
+        _tell_sender(
+            act, message, "Blocked", f"{reason}\n\n{ending}", announce=not targets, source=f"{BLOCK_NOTE}{new_id()}"
+        )
     return views.delivery(delivery)
 
 
@@ -175,7 +178,7 @@ def _answer(
 
 
 def _tell_sender(
-    act: Act, message: MessageRow, outcome: str, body: str, *, files: Sequence[str] = (), announce: bool = True
+    act: Act, message: MessageRow, outcome: str, body: str, *, files: Sequence[str] = (), **options: Any
 ) -> None:
     sender = answerable_for(act, message.sender)
     if message.kind == "task" and sender and sender.name != act.caller.member:
@@ -186,7 +189,7 @@ def _tell_sender(
             priority=PRIORITIES[message.rank],
             attachments=[*files],
         )
-        post(act, note, [sender], parent=message, announce=announce)
+        post(act, note, [sender], parent=message, **options)
 
 
 def _required(text: str, advice: str) -> str:

@@ -2,15 +2,17 @@
 
 from typing import Any
 
-from postbell.hub import chain, dependencies, transitions, views, words
+from postbell.hub import breakers, chain, dependencies, transitions, views, words
+from postbell.hub.announcing import tell_person
 from postbell.hub.capabilities import Capability
+from postbell.hub.escalation import SENDER_TOLD
 from postbell.hub.members import find_member
 from postbell.hub.messages import deliveries_of, find_message
 from postbell.hub.operation import Act, writes
-from postbell.hub.posting import tell_person
 from postbell.hub.sending import addressed
 from postbell.hub.views import names_in
 from postbell.store.tables.mail import DeliveryRow, MessageRow
+from postbell.store.tables.members import MemberRow
 from postbell.wire.errors import Conflict, Forbidden, Invalid, NotFound
 from postbell.wire.mail import Delivery, Direct, Reassign
 
@@ -38,9 +40,16 @@ def reopen(act: Act, message_id: str, request: Direct) -> Delivery:
     reason = request.reason or None
     waiting_on = _unfinished_start(act, message, delivery)
     delivery = transitions.revive(
-        act, delivery, "reopen", waiting_on, {"reason": reason}, reason=reason, due=_due(act, delivery), depth=0
+        act,
+        delivery,
+        "reopen",
+        waiting_on,
+        {"reason": reason},
+        reason=reason,
+        due=_due(act, delivery),
+        depth=_step(act, delivery.recipient),
     )
-    tell_person(act, message, delivery)
+    tell_person(act, delivery)
     return views.delivery(delivery)
 
 
@@ -60,14 +69,22 @@ def reassign(act: Act, message_id: str, request: Reassign) -> Delivery:
     transitions.move(
         act, old, "reassign", "cancelled", {"to": name, "reason": request.reason}, reason=reason, reassigned_to=name
     )
-    carried: dict[str, Any] = {"due": _due(act, old), "progress": old.progress, "reason": reason, "depth": old.depth}
+    carried: dict[str, Any] = {
+        "due": _due(act, old),
+        "progress": old.progress,
+        "reason": reason,
+        "depth": _step(act, name),
+    }
+    if act.tx.need(MemberRow, act.caller.member).kind != "human":
+        # An agent that passes stuck work round and round must not keep it from ever reaching a person.
+        carried |= {"due": old.due, "escalation": min(old.escalation, SENDER_TOLD)}
     if earlier:
         new = transitions.revive(act, earlier, "deliver", waiting_on, {"previous": old.recipient}, **carried)
     else:
         new = transitions.create(act, message, name, waiting_on, **carried)
         act.record("deliver", new, seals=[(name, None, chain.delivery_digest(new))], previous=old.recipient)
         act.tx.index(message.seq, words.indexed(message, [row.recipient for row in deliveries_of(act, message.seq)]))
-    tell_person(act, message, new)
+    tell_person(act, new)
     return views.delivery(new)
 
 
@@ -103,3 +120,10 @@ def _unfinished_start(act: Act, message: MessageRow, delivery: DeliveryRow) -> l
 def _due(act: Act, delivery: DeliveryRow) -> float:
     """A new attempt keeps its due time, unless that would make it overdue from the start."""
     return delivery.due if delivery.due > act.now else act.now + act.settings.due_after_secs
+
+
+def _step(act: Act, recipient: str) -> int:
+    """Reopening or reassigning wakes someone as a send does, so it is a step in a chain too."""
+    depth = breakers.next_depth(act, act.tx.need(MemberRow, act.caller.member))
+    breakers.check_chain(act, act.tx.need(MemberRow, recipient), depth)
+    return depth

@@ -1,51 +1,81 @@
 """Mail that has waited too long goes to its sender, then to a person. Neither seat nor breaker holds this up."""
 
-from postbell.hub import alerts
+from postbell.hub import alerts, transitions
 from postbell.hub.deadlines import patience
 from postbell.hub.members import answerable_for
+from postbell.hub.messages import BLOCK_NOTE, cause_of, get_message
 from postbell.hub.operation import Act
 from postbell.hub.posting import hub_note
-from postbell.hub.transitions import cause_of
 from postbell.hub.views import span
 from postbell.store.tables.mail import DeliveryRow, MessageRow
 from postbell.store.tables.members import MemberRow
 from postbell.wire.base import clip
 
-_SENDER_TOLD, _PERSON_TOLD = 1, 2
+SENDER_TOLD, PERSON_TOLD = 1, 2
 
 
 def escalate_late(act: Act) -> None:
-    for delivery in act.tx.select(DeliveryRow, "WHERE escalate_at <= :now ORDER BY escalate_at LIMIT 200", now=act.now):
-        _escalate(act, delivery)
+    for late in act.tx.select(DeliveryRow, "WHERE escalate_at <= :now ORDER BY escalate_at LIMIT 200", now=act.now):
+        delivery = act.tx.need(DeliveryRow, late.seq, late.recipient)  # An earlier one may have moved it.
+        if (delivery.escalate_at or act.now + 1) > act.now:
+            continue
+        message, recipient = act.tx.get(MessageRow, delivery.seq), act.tx.get(MemberRow, delivery.recipient)
+        if message is None or recipient is None:
+            act.tx.update(delivery, escalation=PERSON_TOLD, escalate_at=None)
+            text = f"Part of {delivery.message} for {delivery.recipient} is missing from the store."
+            alerts.raise_alert(act, cause_of(delivery), "store", text, "Run `postbell audit verify`.")
+        elif _tells_of_an_ended_block(act, message, delivery):
+            transitions.withdraw(act, delivery, f"{message.reply_to} is no longer blocked.")
+        else:
+            _escalate(act, delivery, message, recipient)
 
 
-def _escalate(act: Act, delivery: DeliveryRow) -> None:
-    message = act.tx.need(MessageRow, delivery.seq)
-    sender, recipient = answerable_for(act, delivery.sender), act.tx.need(MemberRow, delivery.recipient)
+def _escalate(act: Act, delivery: DeliveryRow, message: MessageRow, recipient: MemberRow) -> None:
+    sender = answerable_for(act, delivery.sender)
+    other = sender if sender and sender.name != recipient.name else None
     kind, trouble = _trouble(act, delivery)
     text = f'{delivery.kind.capitalize()} {message.id} "{clip(message.subject, 120)}" from {message.sender} {trouble}.'
     choices = f"`postbell reassign {message.id} NAME` or `postbell cancel {message.id}`"
-    between_agents = sender and sender.kind == recipient.kind == "agent" and sender.name != recipient.name
-    if sender and between_agents and not delivery.escalation:
-        body = f"{text} You can wait, or use {choices}. If nothing changes, a person is told."
-        note = hub_note(act, sender, f"Stuck: {message.subject}", body, parent=message, depth=delivery.depth, calm=True)
-        act.tx.update(delivery, escalation=_SENDER_TOLD, escalate_at=patience(act, delivery, act.now), warning=note.id)
-        act.record("escalate", delivery, to=sender.name, kind=kind)
-        return
-    person: str | None
-    if recipient.kind == "human":
-        person, remedy = (
-            recipient.name,
-            f"Read it with `postbell show {message.id}`, then answer with `done` or `fail`.",
+
+    def tell_sender(to: MemberRow, outlook: str) -> str:
+        act.record("escalate", delivery, to=to.name, kind=kind)
+        body = f"{text} You can wait, or use {choices}. {outlook}"
+        return hub_note(act, to, f"Stuck: {message.subject}", body, parent=message, depth=delivery.depth, calm=True).id
+
+    def tell_person(person: str | None, remedy: str) -> None:
+        act.record("escalate", delivery, to=person or "admins", kind=kind)
+        alerts.raise_alert(
+            act, cause_of(delivery), kind, text, remedy, member=recipient.name, about=delivery, person=person
         )
+
+    if recipient.kind == "human":
+        if delivery.escalation != PERSON_TOLD:
+            tell_person(
+                recipient.name, f"Read it with `postbell show {message.id}`, then answer with `done` or `fail`."
+            )
+        # People take their time, so whoever asked is not troubled until the task is due.
+        if other is None or delivery.kind == "note":
+            act.tx.update(delivery, escalation=PERSON_TOLD, escalate_at=None)
+        elif delivery.due > act.now:
+            act.tx.update(delivery, escalation=PERSON_TOLD, escalate_at=delivery.due)
+        else:
+            note = tell_sender(other, f"{recipient.name} is being reminded.")
+            act.tx.update(delivery, escalation=PERSON_TOLD, escalate_at=None, warning=note)
+    elif other and other.kind == "agent" and not delivery.escalation:
+        note = tell_sender(other, "If nothing changes, a person is told.")
+        act.tx.update(delivery, escalation=SENDER_TOLD, escalate_at=patience(act, delivery, act.now), warning=note)
     else:
-        person = sender.name if sender and sender.kind == "human" else None
+        act.tx.update(delivery, escalation=PERSON_TOLD, escalate_at=None)
         remedy = f"`postbell status` shows whether {recipient.name} can be woken. Otherwise use {choices}."
-    act.tx.update(delivery, escalation=_PERSON_TOLD, escalate_at=None)
-    act.record("escalate", delivery, to=person or "admins", kind=kind)
-    alerts.raise_alert(
-        act, cause_of(delivery), kind, text, remedy, member=recipient.name, about=delivery, person=person
-    )
+        tell_person(other.name if other and other.kind == "human" else None, remedy)
+
+
+def _tells_of_an_ended_block(act: Act, note: MessageRow, delivery: DeliveryRow) -> bool:
+    if delivery.state != "pending" or not (note.source or "").startswith(BLOCK_NOTE):
+        return False
+    task = get_message(act, note.reply_to or "")
+    work = task and act.tx.get(DeliveryRow, task.seq, note.sender)
+    return work is not None and work.state != "blocked"
 
 
 def _trouble(act: Act, delivery: DeliveryRow) -> tuple[str, str]:

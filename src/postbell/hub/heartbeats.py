@@ -42,18 +42,11 @@ def replan(act: Act, agent: AgentRow, heartbeat: Heartbeat | None) -> None:
 def tick_due(act: Act) -> None:
     due = "WHERE tick_at <= :now OR (tick_at IS NOT NULL AND tick_planned_at > :future) LIMIT 200"
     for agent in act.tx.select(AgentRow, due, now=act.now, future=act.now + _CLOCK_WENT_BACK_SECS):
-        if not (spec := breakers.spec_of(agent)) or not (heartbeat := spec.heartbeat):
-            continue
-        hours = _active_hours(act, heartbeat)
-        is_due = (agent.tick_at or 0) <= act.now
-        # A tick that was missed while the hub was down is not made up for in the night.
-        if is_due and (hours is None or hours.holds(act.now)):
-            agent = _tick(act, agent, heartbeat)
-        if 0 < heartbeat.max_ticks <= agent.ticks:
-            act.tx.update(agent, tick_at=None, heartbeat_stopped=f"it has reached max_ticks ({heartbeat.max_ticks})")
-        else:
-            tick_at = next_tick(act, heartbeat, agent.tick_at if is_due else None)
-            act.tx.update(agent, tick_at=tick_at, tick_planned_at=act.now)
+        if (spec := breakers.spec_of(agent)) and spec.heartbeat:
+            try:
+                _keep_time(act, agent, spec.heartbeat)
+            except Invalid as error:  # Its time zone has gone from this machine. The other agents must still tick.
+                _stop(act, agent, error.detail.rstrip("."))
 
 
 def after_run(act: Act, name: str, outcome: str, note: str | None, state: str | None) -> None:
@@ -65,22 +58,33 @@ def after_run(act: Act, name: str, outcome: str, note: str | None, state: str | 
         agent, failed_ticks=failed, last_tick=last_tick, heartbeat_state=state or agent.heartbeat_state
     )
     if 0 < act.settings.max_idle_runs <= failed and not agent.heartbeat_stopped:
-        reason = f"its last {failed} ticks failed"
-        act.tx.update(agent, tick_at=None, heartbeat_stopped=reason)
-        doorbell.unqueue(act, name, "heartbeat")
-        act.by_hub().record("breaker", recipient=name, breaker="heartbeat", reason=reason)
-        alerts.raise_alert(
-            act,
-            f"heartbeat {name}",
-            "breaker",
-            f"The heartbeat of {name} has stopped: {reason} ({last_tick}). Its main session is still woken.",
-            f"Look at `postbell run list --agent {name}`, fix the cause, then run `postbell agent unpause {name}`.",
-            member=name,
-        )
+        _stop(act, agent, f"its last {failed} ticks failed", f" ({last_tick})")
 
 
 def may_run(agent: AgentRow) -> bool:
     return agent.breaker not in ("paused", "daily_cost") and agent.problem is None
+
+
+def _keep_time(act: Act, agent: AgentRow, heartbeat: Heartbeat) -> None:
+    hours = _active_hours(act, heartbeat)
+    is_due = (agent.tick_at or 0) <= act.now
+    # A tick that was missed while the hub was down is not made up for in the night.
+    if is_due and (hours is None or hours.holds(act.now)):
+        agent = _tick(act, agent, heartbeat)
+    if 0 < heartbeat.max_ticks <= agent.ticks:
+        act.tx.update(agent, tick_at=None, heartbeat_stopped=f"it has reached max_ticks ({heartbeat.max_ticks})")
+    else:
+        tick_at = next_tick(act, heartbeat, agent.tick_at if is_due else None)
+        act.tx.update(agent, tick_at=tick_at, tick_planned_at=act.now)
+
+
+def _stop(act: Act, agent: AgentRow, reason: str, evidence: str = "") -> None:
+    name = agent.name
+    act.tx.update(agent, tick_at=None, heartbeat_stopped=reason)
+    doorbell.unqueue(act, name, "heartbeat")
+    act.by_hub().record("breaker", recipient=name, breaker="heartbeat", reason=reason)
+    text = f"The heartbeat of {name} has stopped: {reason}{evidence}. Its main session is still woken."
+    alerts.raise_alert(act, f"heartbeat {name}", "breaker", text, breakers.remedy(name), member=name)
 
 
 def _tick(act: Act, agent: AgentRow, heartbeat: Heartbeat) -> AgentRow:

@@ -6,6 +6,9 @@ from postbell.store.tables.mail import DeliveryRow, MessageRow
 from postbell.wire.base import clip
 from postbell.wire.errors import Forbidden, NotFound
 
+BLOCK_NOTE = "block "
+"""How the `source` starts of the note that tells a sender that their task is blocked."""
+
 
 def get_message(act: Act, message_id: str) -> MessageRow | None:
     return act.tx.first(MessageRow, "WHERE id = :id", id=fold_id(message_id))
@@ -33,6 +36,11 @@ def is_party(act: Act, member: str, message: MessageRow) -> bool:
 
 def deliveries_of(act: Act, seq: int) -> list[DeliveryRow]:
     return act.tx.select(DeliveryRow, "WHERE seq = :seq ORDER BY recipient", seq=seq)
+
+
+def cause_of(delivery: DeliveryRow) -> str:
+    """Names a delivery as the cause of an alert or a notification."""
+    return f"delivery {delivery.message} {delivery.recipient}"
 
 
 def subject_of(act: Act, delivery: DeliveryRow) -> str:

@@ -10,9 +10,11 @@ from postbell.hub.settings import Settings
 from postbell.hub.signals import OUTBOX
 from postbell.store.tables.alerts import NoticeRow
 from postbell.store.tables.jobs import JobRow
+from postbell.store.transaction import changed
 from postbell.wire.base import clip
 
 _SENDING_SECS = 90
+_UNTRIED_SECS = 5
 _MAX_BACKOFF_SECS = 1800
 
 
@@ -27,7 +29,7 @@ class Notice:
 def notify(act: Act, person: str | None, title: str, body: str, *, about: str | None = None, at: float = 0) -> None:
     """Tell a person, or the admins, on each of their channels."""
     for url in act.settings.urls_for(person):
-        _queue(act, _handle(url), None, title, body, about, max(at, act.now))
+        _queue(act, _handle(url), person, title, body, about, max(at, act.now))
 
 
 def post_to_chat(
@@ -56,7 +58,7 @@ def take_due(act: Act) -> list[Notice]:
         elif row.channel.startswith("chat "):
             settle(act, row.id, f"the settings no longer have the channel {row.channel.removeprefix('chat ')}")
         else:
-            act.tx.delete(row)  # An admin removed that address.
+            _readdress(act, row)
     return notices
 
 
@@ -70,6 +72,22 @@ def settle(act: Act, notice_id: str, error: str | None) -> None:
     act.tx.delete(row)
     if row.about and (job := act.tx.get(JobRow, row.about)):
         act.tx.update(job, summary_state="delivered")
+
+
+def put_back(act: Act, notice_id: str) -> None:
+    """It was not tried, because the one before it on that channel failed."""
+    if row := act.tx.get(NoticeRow, notice_id):
+        act.tx.update(row, next_at=act.now + _UNTRIED_SECS)
+
+
+def _readdress(act: Act, row: NoticeRow) -> None:
+    """An admin has replaced its address, most likely because it was wrong."""
+    twins = "SELECT channel FROM outbox WHERE title = :title AND created_at = :created_at"
+    queued = act.tx.column(twins, title=row.title, created_at=row.created_at)
+    act.tx.delete(row)
+    for handle in {*map(_handle, act.settings.urls_for(row.target))} - {*queued}:
+        act.tx.add(changed(row, id=new_id(), channel=handle, attempts=0, error=None))
+        act.tx.topics.add(OUTBOX)
 
 
 def _queue(act: Act, channel: str, target: str | None, title: str, body: str, about: str | None, at: float) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from postbell.hub import attachments, breakers, chain, dependencies, outbox, transitions, words
+from postbell.hub import attachments, breakers, chain, dependencies, transitions, words
+from postbell.hub.announcing import tell_person
 from postbell.hub.ids import new_id
 from postbell.hub.operation import Act, to_json
-from postbell.store.tables.mail import DeliveryRow, MessageRow
+from postbell.store.tables.mail import MessageRow
 from postbell.store.tables.members import MemberRow
 from postbell.wire.base import MAX_BODY_BYTES, MAX_SUBJECT_CHARS, clip
 from postbell.wire.errors import Invalid, TooLarge
@@ -79,7 +80,7 @@ def post(
     act.tx.index(seq, words.indexed(message, names))
     for recipient, delivery in zip(recipients, deliveries, strict=True):
         if announce:
-            tell_person(act, message, delivery)
+            tell_person(act, delivery)
         if by_member:
             breakers.check_chain(act, recipient, depth)
     return message
@@ -98,23 +99,6 @@ def hub_note(
     """A note from the hub itself."""
     note = Send(subject=clip(subject, MAX_SUBJECT_CHARS), body=body, kind="note")
     return post(act.by_hub(), note, [to], parent=parent, depth=depth, calm=calm)
-
-
-def tell_person(act: Act, message: MessageRow, delivery: DeliveryRow) -> None:
-    if act.tx.need(MemberRow, delivery.recipient).kind != "human":
-        return
-    if delivery.recipient == act.caller.member and message.starts_at <= act.now:
-        return
-    answer = f'Answer with `postbell done {message.id} --summary "…"` or `postbell fail {message.id} --reason "…"`.'
-    next_step = answer if message.kind == "task" else f"`postbell show {message.id}`"
-    outbox.notify(
-        act,
-        delivery.recipient,
-        f"{message.kind.capitalize()} for {delivery.recipient} from {message.sender}: {message.subject}",
-        f"{clip(message.body, 1500)}\n\n{next_step}".strip(),
-        about=transitions.cause_of(delivery),
-        at=message.starts_at,
-    )
 
 
 def kind_of(request: Send) -> str:

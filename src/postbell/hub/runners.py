@@ -131,6 +131,12 @@ def served_by(act: Act, runner: str) -> list[str]:
     return [name for name in names if act.caller.serves(name)]
 
 
+def depart(act: Act, runner_id: str) -> None:
+    """A runner has hung up in the middle of a wait, as it does when it stops or dies."""
+    if runner := act.tx.get(RunnerRow, runner_id):
+        act.tx.update(runner, present_until=act.now)
+
+
 def _require_protocol(request: RunnerCall) -> None:
     if request.protocol != PROTOCOL:
         raise Invalid(
@@ -163,13 +169,15 @@ def _adopt(act: Act, runner: str, spec: AgentSpec) -> AgentRow:
     member = act.tx.get(MemberRow, name) or create_member(act, name, "agent")
     if member.kind != "agent":
         raise Conflict(f"{name} is a {member.kind} on this team, not an agent. Rename the agent's folder.")
+    if (agent := act.tx.need(AgentRow, name)).runner != runner and doorbell.runner_is_present(act, agent):
+        raise Conflict(f"The runner {agent.runner} already has {name}. Stop that one, or remove the agent from it.")
     problem = spec.problem
     if spec.heartbeat and not problem:
         try:
             heartbeats.next_tick(act, spec.heartbeat)
         except Invalid as error:
             problem, spec = f"agent.toml of {name}: {error.detail}", structs.replace(spec, heartbeat=None)
-    _configure(act, act.tx.need(AgentRow, name), runner, spec, problem)
+    _configure(act, agent, runner, spec, problem)
     return act.tx.need(AgentRow, name)
 
 

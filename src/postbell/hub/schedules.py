@@ -1,5 +1,6 @@
 """Tasks that are sent again and again, on a cron schedule."""
 
+from postbell.hub import alerts
 from postbell.hub.cadence import next_cron, zone
 from postbell.hub.capabilities import Capability
 from postbell.hub.ids import fold_id, new_id
@@ -10,8 +11,8 @@ from postbell.hub.posting import post
 from postbell.hub.sending import addressed
 from postbell.hub.views import names_in, when, word
 from postbell.store.tables.mail import ScheduleRow
-from postbell.wire.base import Page
-from postbell.wire.errors import Conflict, Forbidden, Invalid, NotFound
+from postbell.wire.base import DAY, Page
+from postbell.wire.errors import Conflict, Forbidden, Invalid, NotFound, PostbellError
 from postbell.wire.mail import Send
 from postbell.wire.team import AddSchedule, Schedule
 
@@ -50,6 +51,7 @@ def remove_schedule(act: Act, schedule_id: str) -> Schedule:
     if not (act.caller.admin or schedule.sender == act.caller.member):
         raise Forbidden(f"Only {schedule.sender} or an admin can remove {schedule.id}.", "not_sender")
     act.tx.delete(schedule)
+    alerts.end_alert(act, schedule.id)
     act.record("schedule_remove", id=schedule.id)
     return _view(schedule)
 
@@ -63,10 +65,19 @@ def list_schedules(act: Act) -> Page[Schedule]:
 def send_due(act: Act) -> None:
     """Times missed while the hub was down make one task, not one each."""
     for schedule in act.tx.select(ScheduleRow, "WHERE next_at <= :now LIMIT 200", now=act.now):
+        try:
+            next_at, recipients = (
+                next_cron(schedule.cron, schedule.timezone, act.now),
+                addressed(act, names_in(schedule.recipients)),
+            )
+        except PostbellError as error:
+            act.tx.update(schedule, next_at=act.now + DAY)
+            text, remedy = f"The schedule {schedule.id} was not sent. {error}", "Remove it, and add it again."
+            alerts.raise_alert(act, schedule.id, "config", text, remedy, member=schedule.sender)
+            continue
         task = Send(subject=schedule.subject, body=schedule.body, priority=word(schedule.priority))
-        recipients = addressed(act, names_in(schedule.recipients))
         message = post(act, task, recipients, sender=schedule.sender, depth=0)
-        act.tx.update(schedule, next_at=next_cron(schedule.cron, schedule.timezone, act.now), last_message=message.id)
+        act.tx.update(schedule, next_at=next_at, last_message=message.id)
 
 
 def _view(row: ScheduleRow) -> Schedule:

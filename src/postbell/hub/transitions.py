@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from postbell.hub import alerts, chain, dependencies, outbox
+from postbell.hub.announcing import tell_person
 from postbell.hub.deadlines import escalation_time
-from postbell.hub.messages import get_message
+from postbell.hub.messages import cause_of, get_message
 from postbell.hub.operation import Act, to_json
 from postbell.hub.views import names_in
 from postbell.store.tables.mail import DeliveryRow, MessageRow
@@ -16,11 +17,6 @@ _UNCLAIMED = {"holder": None, "lease_secs": None, "lease_until": None, "estimate
 _UNCLOSED = dict.fromkeys(
     ("summary", "closed_at", "closed_by", "closed_session", "closed_session_kind", "closed_opened_by", "reassigned_to")
 )
-
-
-def cause_of(delivery: DeliveryRow) -> str:
-    """Names a delivery as the cause of an alert or a notification."""
-    return f"delivery {delivery.message} {delivery.recipient}"
 
 
 def create(
@@ -65,10 +61,9 @@ def move(
     changes = _implied(act, delivery, state) | changes
     after = changed(delivery, **changes)
     deadline = escalation_time(act, after)
-    if deadline is None or (answered and deadline > act.now):
-        _stand_down(act, delivery)
-        changes |= {"escalate_at": deadline, "escalation": 0, "warning": None}
-    elif not delivery.escalation:
+    if relieved := deadline is None or (answered and deadline > act.now):
+        changes = {"escalate_at": deadline, "escalation": 0, "warning": None} | changes
+    elif deadline is not None and not delivery.escalation:
         changes["escalate_at"] = min(deadline, delivery.escalate_at or deadline)
     after = act.tx.update(delivery, **changes)
 
@@ -83,6 +78,9 @@ def move(
             outbox.withdraw(act, cause_of(after))
         if after.reassigned_to is None:
             settle_waiters(act, after.message)
+    if relieved and delivery.escalation:
+        _stand_down(act, delivery)
+        return act.tx.need(DeliveryRow, after.seq, after.recipient)
     return after
 
 
@@ -92,7 +90,14 @@ def lapse(act: Act, delivery: DeliveryRow, reason: str) -> None:
 
 
 def unblock(act: Act, delivery: DeliveryRow, reason: str) -> DeliveryRow:
-    return move(act.by_hub(), delivery, "unblock", "pending", {"reason": reason}, reason=reason)
+    delivery = move(act.by_hub(), delivery, "unblock", "pending", {"reason": reason}, reason=reason)
+    tell_person(act, delivery)
+    return delivery
+
+
+def withdraw(act: Act, note: DeliveryRow, reason: str) -> None:
+    """Take back an automatic note whose news is out of date."""
+    move(act.by_hub(), note, "cancel", "cancelled", {"reason": reason}, reason=reason)
 
 
 def revive(
@@ -145,10 +150,7 @@ def _implied(act: Act, delivery: DeliveryRow, state: str) -> dict[str, Any]:
 
 def _stand_down(act: Act, delivery: DeliveryRow) -> None:
     """The cause of an escalation has ended, so nobody should still be woken or reminded about it."""
-    if not delivery.escalation:
-        return
     alerts.end_alert(act, cause_of(delivery))
     if delivery.warning and (note := get_message(act, delivery.warning)):
         for unread in act.tx.select(DeliveryRow, "WHERE seq = :seq AND state = 'pending'", seq=note.seq):
-            reason = f"{delivery.message} has moved since this was written."
-            move(act.by_hub(), unread, "cancel", "cancelled", {"reason": reason}, reason=reason)
+            withdraw(act, unread, f"{delivery.message} has moved since this was written.")

@@ -3,6 +3,7 @@
 It works a window at a time, so memory stays flat and the hub keeps serving.
 """
 
+import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -11,9 +12,11 @@ import msgspec
 
 from postbell.hub import chain
 from postbell.hub.capabilities import Capability
+from postbell.hub.escalation import PERSON_TOLD
 from postbell.hub.operation import Act, reads
+from postbell.hub.views import attachments_in
 from postbell.store.tables.audit import EventRow
-from postbell.store.tables.mail import DeliveryRow, MessageRow
+from postbell.store.tables.mail import AttachmentRow, DeliveryRow, MessageRow
 from postbell.wire.audit import Flaw, Verification
 from postbell.wire.errors import Invalid
 
@@ -149,9 +152,29 @@ class Check:
         for clause, params in batches:
             for message in act.tx.select(MessageRow, clause, **params):
                 self._messages += 1
+                self._check_attachments(act, message.id, message.attachments)
                 yield message.seq, "", message.id, chain.message_digest(message)
         for delivery in act.tx.select(DeliveryRow, within, **window):
+            self._check_attachments(act, delivery.message, delivery.attachments)
             yield delivery.seq, delivery.recipient, delivery.message, chain.delivery_digest(delivery)
+            if _lacks_a_deadline(delivery):
+                what = f"The delivery of {delivery.message} to {delivery.recipient}"
+                self._flag(
+                    None, delivery.message, f"{what} is open, and its deadline was removed behind the hub's back."
+                )
+
+    def _check_attachments(self, act: Act, message_id: str, sealed: str) -> None:
+        with contextlib.suppress(msgspec.DecodeError):  # Then the row no longer matches its seal either.
+            for file in attachments_in(sealed) if sealed != "[]" else ():
+                row = act.tx.get(AttachmentRow, file.id)
+                if row is None or (row.name, row.sha256) != (file.name, file.sha256):
+                    self._flag(None, message_id, f"The attachment {file.id} of {message_id} was replaced or removed.")
+
+
+def _lacks_a_deadline(delivery: DeliveryRow) -> bool:
+    timer = {"pending": delivery.ring_at, "claimed": delivery.lease_until}.get(delivery.state, 0)
+    unwatched = delivery.escalate_at is None and delivery.escalation != PERSON_TOLD
+    return delivery.closed_at is None and (timer is None or unwatched)
 
 
 @reads(Capability.ADMINISTER, name="audit_verify")

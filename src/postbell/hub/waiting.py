@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 from postbell.hub import doorbell, runners
 from postbell.hub.capabilities import Caller
 from postbell.hub.hub import Hub
 from postbell.hub.ids import new_id
+from postbell.hub.operation import Act
 from postbell.hub.signals import member_topic, runner_topic
 from postbell.wire.errors import Unavailable
 from postbell.wire.mail import Ring, Wait
@@ -22,15 +23,11 @@ async def wait_for_ring(hub: Hub, caller: Caller, request: Wait) -> Ring:
     """Cancel it when its client goes away: a ring that nobody hears would still be put off."""
     wait_id, deadline = new_id("wait-"), time.monotonic() + request.timeout_seconds
     with hub.signals.listen([member_topic(caller.member)]) as listener:
-        try:
+        async with _if_cancelled(hub, doorbell.stop_listening, wait_id):
             while True:
                 ring = await hub.call(caller, doorbell.listen, wait_id, hub.id, _left(deadline))
                 if ring.messages or not _left(deadline) or not await listener.wait(_left(deadline)):
                     return ring
-        except asyncio.CancelledError:
-            with contextlib.suppress(Unavailable):
-                await hub.do(doorbell.stop_listening, wait_id)
-            raise
 
 
 async def wait_for_orders(hub: Hub, caller: Caller, request: Take) -> Orders:
@@ -38,7 +35,8 @@ async def wait_for_orders(hub: Hub, caller: Caller, request: Take) -> Orders:
         orders = await hub.call(caller, runners.take, request, first)
         return orders, bool(orders.runs)
 
-    return await _watch_agents(hub, caller, request, request.timeout_seconds, look)
+    async with _if_cancelled(hub, runners.depart, request.runner):
+        return await _watch_agents(hub, caller, request, request.timeout_seconds, look)
 
 
 async def wait_for_changes(hub: Hub, caller: Caller, request: Watch) -> Changes:
@@ -62,6 +60,16 @@ async def _watch_agents(
                     first = False
                     if worth_sending or not _left(deadline) or not await listener.wait(_left(deadline)):
                         return answer
+
+
+@contextlib.asynccontextmanager
+async def _if_cancelled(hub: Hub, tidy: Callable[[Act, str], None], name: str) -> AsyncIterator[None]:
+    try:
+        yield
+    except asyncio.CancelledError:
+        with contextlib.suppress(Unavailable):
+            await hub.do(tidy, name)
+        raise
 
 
 def _left(deadline: float) -> float:

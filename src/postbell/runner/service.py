@@ -1,6 +1,7 @@
 """The runner: it dials out to the hub, and starts on this machine what the agents' own files say."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from postbell.workspace.current import write_current
 log = logging.getLogger("postbell.runner")
 
 _SCAN_SECS = 1.0
+_ASK_AGAIN_SECS = 3.0
 _DEBOUNCE_SECS = 0.2
 _FIRST_RETRY_SECS, _LAST_RETRY_SECS = 0.1, 2.0
 _IDLE_SHARE = 0.005
@@ -41,6 +43,7 @@ class Runner:
         self._roster = Roster(agents.absolute())
         self._runs = Runs(self._machine, self._roster)
         self._registered: list[AgentSpec] | None = None
+        self._ask_again_at = math.inf
         self._watched: tuple[Line, int] | None = None
         self._complaints: dict[str, str] = {}
         self._stopping = threading.Event()
@@ -123,7 +126,7 @@ class Runner:
         known = self._roster.specs
         self._roster.refresh()
         cost = time.thread_time() - began if self._roster.specs is known else 0
-        if self._roster.specs is not self._registered:
+        if self._roster.specs is not self._registered or time.monotonic() > self._ask_again_at:
             self._register(running=None)
             stale, self._watch_line = self._watch_line, Line(self._machine.url, self._machine.token)
             stale.hang_up()  # A new line asks for every agent afresh, the newcomers too.
@@ -138,6 +141,9 @@ class Runner:
                 log.warning("%s will not be started. %s", name, problem)
         self.agents, self.problems = [name for name in answer.agents if name not in problems], problems
         self._registered = specs
+        # An agent that another runner has is ours once that one has gone.
+        refused = len(answer.agents) < len(specs)
+        self._ask_again_at = time.monotonic() + _ASK_AGAIN_SECS if refused else math.inf
 
     def _refresh_current(self) -> float:
         line, watched, self._watched = self._watch_line, self._watched, None

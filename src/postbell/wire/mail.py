@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from postbell.wire.base import (
-    MAX_BODY_BYTES,
     MAX_RECIPIENTS,
     Count,
     Id,
@@ -41,7 +40,7 @@ class Send(Input, frozen=True, kw_only=True):
 
     to: Annotated[list[Name], Meta(max_length=MAX_RECIPIENTS)] = field(default_factory=list)
     subject: Line | None = None
-    body: Annotated[str, Meta(max_length=MAX_BODY_BYTES)] = ""
+    body: Annotated[str, Meta(description="Up to 1 MiB.")] = ""
     kind: MessageKind | None = None
     priority: Priority = "normal"
     due: Time | None = None

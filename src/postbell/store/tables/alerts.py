@@ -34,6 +34,7 @@ class NoticeRow(SQLModel, table=True):
     id: str = Field(primary_key=True)
     channel: str
     target: str | None = None
+    """Where in a chat it goes, or which person it is for."""
     title: str
     body: str
     about: str | None = None

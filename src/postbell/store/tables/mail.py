@@ -4,7 +4,7 @@ from postbell.store.tables.columns import big, index
 
 
 class MessageRow(SQLModel, table=True):
-    """`seq` is that of the audit event that sent it. `source` names the file entry that it came from."""
+    """`seq` is that of the audit event that sent it. `source` names the file entry or the act that made it."""
 
     __tablename__ = "messages"
     __table_args__ = (
