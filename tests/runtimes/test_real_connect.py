@@ -10,11 +10,9 @@ pytestmark = [pytest.mark.real_runtime, pytest.mark.timeout(300)]
 SESSIONS = {
     "claude": ["claude", "-p", "--allowedTools=mcp__postbell-inbox"],
     "codex": [
-        "codex",
-        "exec",
-        "--skip-git-repo-check",
-        "--trust",
-        "--dangerously-bypass-hook-trust",
+        *("codex", "exec", "--skip-git-repo-check", "--trust", "--dangerously-bypass-hook-trust"),
+        # Codex goes on without a server that is still starting. A person takes longer than that to type.
+        "--config=mcp_optional_startup_grace_ms=30000",
     ],
     "gemini": ["env", "GEMINI_CLI_TRUST_WORKSPACE=true", "gemini", "--approval-mode=yolo"],
 }
