@@ -97,6 +97,20 @@ def test_search_ignores_case_accents_and_plurals_and_treats_syntax_as_text(hub):
     assert ids(hub.owner.messages(MessageQuery(q="certificate", state="cancelled"))) == [french]
 
 
+def test_filters_combine_and_find_a_rare_message_behind_many_others(hub):
+    li, _ = hub.agent("li"), hub.agent("bob")
+    rare = hub.owner.send("li", "Weekly report", priority="urgent").id
+    note = li.reply(rare, "Weekly figures are late").id
+    li.fail(rare, "No data")
+    for batch in range(2):
+        hub.owner.import_entries([ImportEntry(f"{batch} {n}", Send(to=["li"], subject="Weekly")) for n in range(150)])
+    for filters in ({"state": "failed"}, {"priority": "urgent", "kind": "task"}, {"thread": rare, "sender": "owner"}):
+        for words in (None, "weekly"):
+            assert ids(li.messages(MessageQuery(q=words, **filters))) == [rare]
+    assert ids(hub.owner.messages(MessageQuery(sender="li", to="owner", priority="normal"))) == [note]
+    assert ids(hub.session("bob").messages(MessageQuery(sender="owner", q="weekly"))) == []
+
+
 def test_a_reply_goes_to_the_other_side_and_a_comment_on_ones_own_work_rings_nobody(hub):
     li = hub.agent("li")
     task = hub.owner.send("li", "Draft the post").id

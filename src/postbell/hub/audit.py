@@ -5,14 +5,13 @@ from typing import Any
 import msgspec
 
 from postbell.hub.capabilities import Capability
-from postbell.hub.members import find_member
+from postbell.hub.members import sender_named
 from postbell.hub.messages import readable_message
 from postbell.hub.operation import Act, reads
 from postbell.hub.paging import LAST_SEQ, Where, numbers_in, page
 from postbell.hub.views import when
 from postbell.wire.audit import AuditQuery, Event
-from postbell.wire.base import Page, fold_name
-from postbell.wire.members import HUB
+from postbell.wire.base import Page
 
 _SLACK_SECS = 60
 _OFF_INDEX = " || ''"
@@ -48,7 +47,7 @@ def list_events(act: Act, query: AuditQuery) -> Page[Event]:
 def _matching(act: Act, query: AuditQuery, order: str) -> list[int]:
     """One more than a page. `|| ''` keeps a filter off its index, where a planner would pick the wrong one."""
     where = _bounds(act, query)
-    member = query.member and (HUB if fold_name(query.member) == HUB else find_member(act, query.member).name)
+    member = sender_named(act, query.member)
     filters = {"member": member, "session_kind": query.session_kind}
     leading = None
     if query.message:

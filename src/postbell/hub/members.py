@@ -26,6 +26,11 @@ def find_member(act: Act, name: str) -> MemberRow:
     raise NotFound(f"There is no member named {clip(name, 65)!r}. {advice}", "unknown_member")
 
 
+def sender_named(act: Act, name: str | None) -> str | None:
+    """A filter's name, which may also be the hub's own."""
+    return None if name is None else HUB if fold_name(name) == HUB else find_member(act, name).name
+
+
 def self_unless_admin(act: Act, name: str | None) -> str:
     """The member that a read is about: the caller's own, unless an admin names another."""
     if name is None or fold_name(name) == act.caller.member:

@@ -23,11 +23,7 @@ def resume(act: Act, member: str | None = None) -> Resume:
 
 def resume_of(act: Act, member: str) -> Resume:
     params = {"member": member, "now": act.now}
-    counts = dict(
-        act.tx.rows(
-            f"SELECT d.state, count(*) FROM deliveries d WHERE {_MINE} GROUP BY d.state || '', d.state", **params
-        )
-    )
+    counts = dict(act.tx.rows(f"SELECT d.state, count(*) FROM deliveries d WHERE {_MINE} GROUP BY d.state", **params))
     delegated = act.tx.value(f"SELECT count(*) FROM deliveries d WHERE {_DELEGATED}", member=member)
     jobs = act.tx.select(JobRow, "WHERE member = :member AND lease_until IS NOT NULL", member=member)
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from postbell.store.tables.mail import MessageRow
+from postbell.wire.mail import PRIORITIES
 
 # Scripts written without spaces are matched a character at a time.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
@@ -19,7 +20,7 @@ _MAX_INDEX_BYTES = 600_000
 
 def indexed(message: MessageRow, recipients: Iterable[str]) -> str:
     words = _words(f"{message.subject} {message.body}")
-    text = " ".join(dict.fromkeys([sent_by(message.sender), *map(sent_to, recipients), *words]))
+    text = " ".join(dict.fromkeys([*labels(message.sender, recipients, message.kind, message.rank), *words]))
     if len(text) * 4 > _MAX_INDEX_BYTES:
         text = text.encode()[:_MAX_INDEX_BYTES].decode(errors="ignore").rstrip()
     return text
@@ -35,12 +36,16 @@ def wanted(query: str) -> list[str]:
     return [*dict.fromkeys(terms)]
 
 
-def sent_by(name: str) -> str:
-    return f"0f{name.encode().hex()}"
-
-
-def sent_to(name: str) -> str:
-    return f"0t{name.encode().hex()}"
+def labels(sender: str | None, recipients: Iterable[str], kind: str | None, rank: int | None) -> list[str]:
+    """Words that stand for a message's envelope, so that the index can combine filters. The usual has none."""
+    found = [f"0t{name.encode().hex()}" for name in recipients]
+    if sender:
+        found.append(f"0f{sender.encode().hex()}")
+    if kind == "note":
+        found.append("0note")
+    if rank is not None and PRIORITIES[rank] != "normal":
+        found.append(f"0{PRIORITIES[rank]}")
+    return found
 
 
 def _words(text: str) -> list[str]:

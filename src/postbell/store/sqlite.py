@@ -33,6 +33,8 @@ _AWAY = (
     sqlite3.SQLITE_NOTADB,
     sqlite3.SQLITE_READONLY,
 )
+_MEANT_FOR_A_SERVER = re.compile(r"://|^postgres\w*:|^\w+=|^[^/]*:.*@", re.IGNORECASE)
+_MAX_SPELLED_OUT = 16
 _LIST = re.compile(r"\bIN :(\w+)")
 
 
@@ -48,7 +50,7 @@ class SQLite:
     @classmethod
     def from_url(cls, url: str) -> Self:
         path = url.removeprefix("sqlite:///")
-        if "://" in path or path in ("", ":memory:"):
+        if path in ("", ":memory:") or _MEANT_FOR_A_SERVER.search(path):
             raise Invalid(
                 "The database must be a file, as sqlite:///PATH, or a server, as postgresql://USER@HOST/NAME.",
                 "bad_config",
@@ -146,9 +148,21 @@ class SQLiteConnection:
             self._raw.execute(_insertion(table, tuple(columns), len(some)), [value for row in some for value in row])
 
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
-        match = " AND ".join(f'"{word[:-1]}"*' if word.endswith("*") else f'"{word}"' for word in words)
+        match = " AND ".join(self._starting_with(word[:-1]) if word.endswith("*") else f'"{word}"' for word in words)
         sql = "SELECT rowid FROM search WHERE search MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
         return [seq for (seq,) in self._raw.execute(sql, (match, before, limit))]
+
+    def _starting_with(self, prefix: str) -> str:
+        """FTS5 collects every match of a prefix before giving the first, but reads a few whole words lazily."""
+        self._raw.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.vocabulary USING fts5vocab(main, search, instance)")
+        words, start = [prefix], f"{prefix} "
+        while len(words) <= _MAX_SPELLED_OUT:
+            following = self._raw.execute("SELECT term FROM vocabulary WHERE term >= ? LIMIT 1", (start,)).fetchall()
+            if not following or not following[0][0].startswith(prefix):
+                return "(" + " OR ".join(f'"{word}"' for word in words) + ")"
+            words.append(following[0][0])
+            start = f"{words[-1]} "
+        return f'"{prefix}"*'
 
 
 @functools.lru_cache(maxsize=2048)

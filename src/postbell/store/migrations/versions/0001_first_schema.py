@@ -18,6 +18,12 @@ def upgrade() -> None:
                 f"CREATE TRIGGER audit_no_{verb.lower()} BEFORE {verb} ON audit_events "
                 "BEGIN SELECT RAISE(ABORT, 'The audit is append-only'); END"
             )
+        # Fixed statistics, so that a question about open mail never walks a member's whole history.
+        op.execute("ANALYZE sqlite_master")
+        op.execute(
+            "INSERT INTO sqlite_stat1 VALUES ('deliveries', 'deliveries_received', '1000000 100 1'), "
+            "('deliveries', 'deliveries_inbox', '10000 10 5 1')"
+        )
     else:
         op.execute("CREATE TABLE search (seq bigint PRIMARY KEY, words tsvector NOT NULL)")
         op.execute("CREATE INDEX search_words ON search USING gin (words)")
