@@ -14,12 +14,12 @@ import uvicorn
 
 from postbell.bridges import notifications
 from postbell.bridges.service import run_bridges
+from postbell.compose import backups
 from postbell.compose.home import Home
 from postbell.hub import cluster, sessions, sweeps
 from postbell.hub.hub import Clock, Hub
 from postbell.runner.service import Runner
 from postbell.server.app import create_app
-from postbell.store import schema
 from postbell.store.database import Database
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unavailable
 from postbell.workspace import current
@@ -116,7 +116,7 @@ def _url(host: str, port: int) -> str:
 
 @contextlib.asynccontextmanager
 async def _joined(home: Home, database: Database, clock: Clock) -> AsyncIterator[Hub]:
-    schema.upgrade(database)
+    backups.upgrade(home, database)
     had_key = home.audit_key()
     hub = Hub(database, home.settings, had_key or home.create_audit_key(), clock)
     try:
