@@ -72,7 +72,7 @@ class Writer:
                     entry.write(chunk)
                     chunk.clear()
             entry.write(chunk)
-        self._tables[table.name] = Contents(table.columns.keys(), count)
+        self._tables[str(table.name)] = Contents([str(column.name) for column in table.columns], count)
 
     def add_home_file(self, name: str, content: bytes) -> None:
         self._archive.writestr(f"home/{name}", content)

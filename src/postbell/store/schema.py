@@ -16,10 +16,12 @@ from postbell import __version__
 from postbell.store.database import SEARCH, Database
 from postbell.wire.errors import Conflict, Invalid
 
+MIGRATIONS = Path(__file__).with_name("migrations")
+
 
 def _config() -> Config:
     config = Config()
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     return config
 
 
