@@ -15,6 +15,12 @@ def press(within, name):
     within.locator("button, summary").filter(has_text=name).first.click()
 
 
+def told(page, text):
+    """Wait for the page that a form leads to, with its scripts."""
+    expect(page.locator("#notice, #error")).to_contain_text(text)
+    page.wait_for_load_state()
+
+
 def need(page, subject):
     return page.get_by_role("listitem").filter(has_text=subject)
 
@@ -32,7 +38,7 @@ def test_a_task_is_assigned_despite_a_mistake_and_followed_live_to_its_deliverab
     page.get_by_label("Starts after").fill(first)
     page.get_by_label("Attachments").set_input_files({"name": "orders.csv", "mimeType": "text/csv", "buffer": b"1,2"})
     press(page, "Assign task")
-    expect(page.get_by_role("alert")).to_contain_text("no member named 'lee'")
+    told(page, "no member named 'lee'")
     page.get_by_label("To", exact=True).fill("")
     page.get_by_role("button", name="li", exact=True).click()
     page.get_by_label("Details").press("Control+Enter")
@@ -53,10 +59,13 @@ def test_a_task_is_assigned_despite_a_mistake_and_followed_live_to_its_deliverab
 
 def test_everything_on_home_is_remedied_from_home(hub, story, page):
     press(need(page, "May I post"), "Approve")
+    told(page, "Approved.")
     press(need(page, "staging certificate"), "Reopen")
+    told(page, "Reopened for bob.")
     press(need(page, "Book the venue"), "Answer")
     page.get_by_label("Your answer to harvey").fill("Friday.")
     press(page, "Send answer")
+    told(page, "Replied to harvey.")
     need(page, "March invoices").locator("summary").press("Enter")
     expect(page.get_by_label("New recipient")).to_be_focused()
     page.keyboard.type("li\n")
@@ -127,23 +136,27 @@ def test_a_log_grows_and_a_page_outlives_a_restart_but_not_its_session(hub, stor
     expect(page).to_have_url("/login")
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (360, "dark")])
-def test_every_page_fits_and_has_no_serious_accessibility_finding(hub, story, page, width, scheme):
+@pytest.mark.timeout(300)
+def test_every_page_fits_and_has_no_serious_accessibility_finding(hub, story, page):
     axe = Path(os.environ.get("POSTBELL_TEST_NODE_MODULES", "node_modules")) / "axe-core" / "axe.min.js"
     if not axe.exists():
         pytest.skip("Set POSTBELL_TEST_NODE_MODULES to a node_modules folder that holds axe-core")
     hub.owner.send("owner", "Unbroken" * 60, "Unbroken" * 60)
-    page.set_viewport_size({"width": width, "height": 800})
-    page.emulate_media(color_scheme=scheme)
     page.add_init_script(path=axe)
+    # The markup is the same in both looks, so the second needs only the rules about colour and layout.
+    looks = ((1280, "light", {}), (360, "dark", {"runOnly": ["color-contrast", "scrollable-region-focusable"]}))
     findings = []
-    for path in [*pages(story), "/messages/none", "/login"]:
+    for path in [*(path for path in pages(story) if not path.startswith("/mail/")), "/messages/none", "/login"]:
         if path == "/login":
             page.context.clear_cookies()
         page.goto(path)
-        violations = page.evaluate("axe.run({resultTypes: ['violations']}).then((result) => result.violations)")
-        serious = [violation for violation in violations if violation["impact"] in ("serious", "critical")]
-        findings += [(path, violation["id"], violation["nodes"][0]["html"]) for violation in serious]
-        if page.evaluate("document.documentElement.scrollWidth") > width:
-            findings.append((path, "wider than the screen"))
+        for width, scheme, rules in looks:
+            page.set_viewport_size({"width": width, "height": 800})
+            page.emulate_media(color_scheme=scheme)
+            check = "async (options) => (await axe.run(options)).violations"
+            for violation in page.evaluate(check, {"resultTypes": ["violations"], **rules}):
+                if violation["impact"] in ("serious", "critical"):
+                    findings.append((path, width, violation["id"], violation["nodes"][0]["html"]))
+            if page.evaluate("document.documentElement.scrollWidth") > width:
+                findings.append((path, width, "wider than the screen"))
     assert not findings

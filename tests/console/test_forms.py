@@ -20,7 +20,7 @@ def test_a_mistake_says_what_is_wrong_and_keeps_what_was_typed(hub, owner):
         ({"due": "soon"}, "not a date"),
         ({"after": "none"}, "no message"),
         ({"expect": "a/b"}, "not a file name"),
-        ({"body": "Keep me" + "x" * MAX_BODY_BYTES}, "longer than"),
+        ({"body": "Keep me" + "x" * MAX_BODY_BYTES}, "1 MiB"),
     ):
         answer = owner.submit("/assign", **{"to": "owner", "subject": "Hello", "body": "Keep me", **mistake})
         assert 400 <= answer.status < 500 and reason in answer.text and "Keep me" in answer.text, reason

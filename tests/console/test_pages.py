@@ -47,7 +47,9 @@ class TestOnBothStores:
     def test_someone_who_is_no_admin_sees_only_their_own_mail(self, hub, story):
         ann = hub.human("ann")
         story.li.send("ann", "For Ann", reply_to=story.done)
+        story.bob.done(ann.send("bob", "Ann's errand").id, "Run.")
         visitor = Visitor(hub).sign_in(ann.token)
+        assert in_order(visitor.read("/"), "Recently finished", "Ann's errand")
         answers = {path: visitor.get(path) for path in [*pages(story), f"/messages/{ann.inbox().items[0].id}"]}
         assert {answer.status for answer in answers.values()} == {200, 403}
         seen = " ".join(answer.html for answer in answers.values())

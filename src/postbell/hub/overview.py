@@ -16,6 +16,10 @@ SHOWN = 12
 
 _FINISHED_SHOWN = 8
 _TEXT_CHARS = 300
+_MY_LATEST = (
+    "SELECT seq FROM (SELECT seq FROM messages WHERE sender = :me ORDER BY seq DESC LIMIT 2000) AS sent UNION "
+    "SELECT seq FROM (SELECT seq FROM deliveries WHERE recipient = :me ORDER BY seq DESC LIMIT 2000) AS received"
+)
 _COLUMNS = (
     "d.message, d.sender, d.recipient, d.kind, d.state, d.due, d.starts_at, d.updated_at, d.reason, d.progress, "
     "m.subject, m.preview, m.expect"
@@ -96,8 +100,12 @@ def attention(act: Act) -> Attention:
 
 @reads(Capability.OVERSEE)
 def finished(act: Act) -> list[Finished]:
-    # The concatenations keep SQLite on the index of closing times.
-    where = my_mail(act).add("d.closed_at IS NOT NULL AND d.state || '' = 'done' AND d.kind = 'task'")
+    # The concatenation keeps SQLite off the index of states.
+    where = my_mail(act).add("d.state || '' = 'done' AND d.kind = 'task'")
+    if act.caller.admin:
+        where.add("d.closed_at IS NOT NULL")
+    else:
+        where.add(f"d.seq IN ({_MY_LATEST})")
     rows = act.tx.rows(
         "SELECT d.message, d.closed_by, d.summary, d.closed_at, "
         "(SELECT subject FROM messages m WHERE m.seq = d.seq) AS subject "
@@ -156,22 +164,24 @@ def _failed(act: Act) -> list[Any]:
     also = " OR EXISTS (SELECT 1 FROM agents WHERE name = d.recipient)" if act.caller.admin else ""
     return act.tx.rows(
         f"SELECT {_COLUMNS}, 'failed' AS why, CASE WHEN n.recipient = :me THEN n.message END AS note "
-        # CROSS JOIN makes SQLite start from the open notes, of which there are few.
-        "FROM deliveries n CROSS JOIN messages told CROSS JOIN messages m CROSS JOIN deliveries d "
-        "WHERE n.closed_at IS NULL AND n.kind = 'note' AND told.seq = n.seq AND told.subject LIKE :title "
-        "AND m.id = told.reply_to AND d.seq = m.seq AND d.recipient = n.sender AND d.state || '' = 'failed' "
-        f"AND (n.recipient = :me{also}) ORDER BY n.seq + 0 DESC LIMIT {SHOWN + 1}",
+        # CROSS JOIN holds SQLite to this order, which starts from the failures and not from all open mail.
+        "FROM deliveries d CROSS JOIN messages m CROSS JOIN messages told CROSS JOIN deliveries n "
+        "WHERE d.state = 'failed' AND m.seq = d.seq AND told.thread = m.thread AND told.reply_to = m.id "
+        "AND told.sender || '' = d.recipient AND told.subject LIKE :title AND n.seq = told.seq "
+        f"AND n.closed_at IS NULL AND (n.recipient = :me{also}) ORDER BY d.seq DESC LIMIT {SHOWN + 1}",
         me=act.caller.member,
         title="Failed: %",
     )
 
 
 def _overdue(act: Act) -> list[Any]:
-    where = my_mail(act).add("d.closed_at IS NULL AND d.kind = 'task' AND d.due <= :now", now=act.now)
+    """The first ones that the index of states leads to: finding the most overdue would read every open task."""
+    where = my_mail(act).add("d.state IN ('blocked', 'claimed', 'pending') AND d.kind = 'task' AND d.due <= :now")
     return act.tx.rows(
         f"SELECT {_COLUMNS}, NULL AS note, 'overdue' AS why "
-        f"FROM (SELECT * FROM deliveries d {where} ORDER BY d.due LIMIT {SHOWN + 1}) d "
+        f"FROM (SELECT * FROM deliveries d {where} ORDER BY d.state, d.seq LIMIT {SHOWN + 1}) d "
         "JOIN messages m ON m.seq = d.seq ORDER BY d.due",
+        now=act.now,
         **where.params,
     )
 
