@@ -17,6 +17,8 @@ from tests.torture.trial import Bounds, keep_history, run_trial
 from tests.torture.unguarded import GUARDS
 
 STORES = ("sqlite", "postgresql")
+# A missing guard shows only if a fault lands on it: a crash loses nothing when nothing was being written.
+_CHANCES = 3
 
 count = click.IntRange(min=1)
 
@@ -37,7 +39,8 @@ def torture(seed, store, operations, faults, seconds, without):
     if any(name == "postgresql" for name, _ in trials) and find_programs() is None:
         raise click.ClickException("PostgreSQL's initdb was not found. Install its server, or pass --store sqlite.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that every process is stopped on the way out.
-    passed = [judge(name, seed, Bounds(operations, faults, seconds), guard) for name, guard in trials]
+    bounds, seeds = Bounds(operations, faults, seconds), range(seed, seed + (_CHANCES if without else 1))
+    passed = [any(judge(name, each, bounds, guard) for each in seeds) for name, guard in trials]
     click.echo("PASSED" if all(passed) else "FAILED")
     sys.exit(not all(passed))
 
@@ -56,7 +59,7 @@ def judge(store, seed, bounds, guard):
         click.echo(f"  The missing guard was {'noticed' if passed else 'NOT NOTICED'}.")
     else:
         passed = not trial.mishaps and all(v.examined and not v.violations for v in trial.verdicts.values())
-    if passed:
+    if passed or guard:
         shutil.rmtree(folder)
     else:
         keep_history(trial, folder)

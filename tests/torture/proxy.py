@@ -27,6 +27,7 @@ class Proxy:
     def lose_answers(self, seconds):
         """For a while, let requests through and break the connection when the answer comes."""
         self._process.stdin.write(b"%f\n" % seconds)
+        time.sleep(seconds)
 
     def close(self):
         self._process.stdin.close()

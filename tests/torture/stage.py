@@ -40,12 +40,16 @@ class Service:
     def __init__(self, name, command, env, folder, url=None):
         self.name, self.url, self.busy, self.log = name, url, threading.Lock(), folder / f"{name}.log"
         self._command, self._env = [*map(str, command)], env
-        self.process = None
+        self.process, self._log_from = None, 0
 
     def start(self):
         self._spawn()
         if self.url:
             eventually(self._serving, timeout=120, pause=0.2)
+
+    def said(self, words):
+        """Whether the present process has logged these words."""
+        return words.encode() in self.log.read_bytes()[self._log_from :]
 
     def stop(self):
         if self.process:
@@ -58,6 +62,7 @@ class Service:
 
     def _spawn(self):
         with self.log.open("a") as log:
+            self._log_from = log.tell()
             self.process = subprocess.Popen(
                 self._command, env=self._env, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )

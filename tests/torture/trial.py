@@ -101,13 +101,14 @@ def _load(stage, faults, seed, bounds):
 
 
 def _stop_runners(stage):
+    # One that was killed a moment ago must get as far as stopping its orphans.
+    eventually(lambda: all(runner.said("Ctrl-C stops it") for runner in stage.runners), 90, 0.2)
     with ThreadPoolExecutor() as pool:
         for future in [pool.submit(runner.stop) for runner in stage.runners]:
             future.result()
 
 
 def _read(stage, calls):
-    eventually(lambda: stage.http("GET", "/v1/me").status == 200, 60, 0.2)
     until = time.monotonic() + _SETTLE_SECS
     while time.monotonic() < until and _may_yet_be_covered(_read_mail(stage, state="open")):
         time.sleep(1)
@@ -115,10 +116,10 @@ def _read(stage, calls):
     reading.sessions = _pages(stage, "/v1/sessions", ended="true")
     reading.runs = _pages(stage, "/v1/runs")
     reading.events = _pages(stage, "/v1/audit")
-    reading.verification = stage.http("GET", "/v1/audit/verify").json
+    reading.verification = _get(stage, "/v1/audit/verify").json
     for call in calls:
         if call.verb == "attach" and call.outcome == OK:
-            content = stage.http("GET", f"/v1/attachments/{call.answer['id']}").body
+            content = _get(stage, f"/v1/attachments/{call.answer['id']}").body
             reading.files[call.answer["id"]] = hashlib.sha256(content).hexdigest()
     return reading
 
@@ -137,9 +138,14 @@ def _read_mail(stage, **filters):
 def _pages(stage, path, **query):
     pages = []
     while True:
-        answer = stage.http("GET", f"{path}?{urlencode({**query, 'limit': 1000})}")
+        answer = _get(stage, f"{path}?{urlencode({**query, 'limit': 1000})}")
         assert answer.status == 200, answer.body
         pages.append(answer.json["items"])
         if not (cursor := answer.json["next"]):
             return [*itertools.chain(*pages)]
         query["cursor"] = cursor
+
+
+def _get(stage, path):
+    """A hub may learn only from this request that its connection to the database was broken."""
+    return eventually(lambda: (answer := stage.http("GET", path)).status != 503 and answer, 60, 0.2)
