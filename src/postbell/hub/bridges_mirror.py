@@ -61,7 +61,7 @@ def mailbox(act: Act, member: str, mirrored: list[str]) -> Mailbox:
     replies = Counter(tx.column(answers, threads=threads, member=member) if threads else ())
 
     def slot(row: Any) -> Slot:
-        return Slot(views.item(row[:-3]), f"{row.state} {row.attempt} {row.updated_at} {row.reports} {replies[row.id]}")
+        return Slot(views.item(row), f"{row.state} {row.attempt} {row.updated_at} {row.reports} {replies[row.id]}")
 
     inbox = "FROM deliveries d WHERE d.recipient = :member"
     total = tx.value(f"SELECT count(*) {inbox} {arrived}", **mine) if len(opened) == MAX_OPEN else len(opened)

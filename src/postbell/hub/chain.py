@@ -7,6 +7,8 @@ An event also seals the rows that it wrote, as (subject, digest before, digest a
 import functools
 import hashlib
 import hmac
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -20,6 +22,25 @@ Seal = tuple[str, str | None, str]
 _encode = msgspec.json.Encoder().encode
 
 
+def _columns(names: str) -> Callable[[Any], tuple[Any, ...]]:
+    """Named here rather than read from the table, so that adding a column changes no stored hash."""
+    return attrgetter(*names.split())
+
+
+hashed_fields = _columns(
+    "seq at action member session session_kind opened_by message message_seq recipient detail seals"
+)
+_message_heading = _columns(
+    "seq id sender origin source kind rank subject preview created_at starts_at due thread reply_to after expect "
+    "attachments"
+)
+# Timers and counters change without an event, so they are left out.
+_delivery_fields = _columns(
+    "seq recipient message sender kind rank starts_at due state attempt updated_at holder progress reason waiting_on "
+    "summary attachments closed_at closed_by closed_session closed_session_kind closed_opened_by reassigned_to"
+)
+
+
 def event_hash(key: bytes, previous: str, fields: tuple[Any, ...]) -> str:
     mac = _keyed(key).copy()
     mac.update(previous.encode() + _encode(fields))
@@ -30,13 +51,6 @@ def event_hash(key: bytes, previous: str, fields: tuple[Any, ...]) -> str:
 def _keyed(key: bytes) -> hmac.HMAC:
     # hmac.digest would give up the GIL for every event, and the writer would have to wait to get it back.
     return hmac.new(key, digestmod="sha256")
-
-
-def hashed_fields(event: EventRow) -> tuple[Any, ...]:
-    return (
-        *(event.seq, event.at, event.action, event.member, event.session, event.session_kind, event.opened_by),
-        *(event.message, event.message_seq, event.recipient, event.detail, event.seals),
-    )
 
 
 def key_fingerprint(key: bytes) -> str:
@@ -66,22 +80,12 @@ def append(tx: Transaction, key: bytes, *fields: Any) -> int:
 
 
 def message_digest(row: MessageRow) -> str:
-    return _digest(
-        *(row.seq, row.id, row.sender, row.origin, row.source, row.kind, row.rank, row.subject, row.preview),
-        *(row.created_at, row.starts_at, row.due, row.thread, row.reply_to, row.after, row.expect),
-        *(row.attachments, int(row.notify), row.body),
-    )
+    return _digest((*_message_heading(row), int(row.notify), row.body))
 
 
 def delivery_digest(row: DeliveryRow) -> str:
-    """Timers and counters change without an event, so they are left out."""
-    return _digest(
-        *(row.seq, row.recipient, row.message, row.sender, row.kind, row.rank, row.starts_at, row.due, row.state),
-        *(row.attempt, row.updated_at, row.holder, row.progress, row.reason, row.waiting_on, row.summary),
-        *(row.attachments, row.closed_at, row.closed_by, row.closed_session, row.closed_session_kind),
-        *(row.closed_opened_by, row.reassigned_to),
-    )
+    return _digest(_delivery_fields(row))
 
 
-def _digest(*values: Any) -> str:
+def _digest(values: tuple[Any, ...]) -> str:
     return hashlib.blake2b(_encode(values), digest_size=16).hexdigest()

@@ -118,7 +118,11 @@ def _take(act: Act, delivery: DeliveryRow, request: Claim) -> DeliveryRow:
         act.tx.insert(ClaimRow, seq=delivery.seq, session=act.caller.session, attempt=attempt)
     breakers.note_answer(act, delivery, moved=False)
     return transitions.move(
-        *(act, delivery, "claim", "claimed", {"estimate_seconds": request.estimate_seconds}),
+        act,
+        delivery,
+        "claim",
+        "claimed",
+        {"estimate_seconds": request.estimate_seconds},
         attempt=attempt,
         holder=act.caller.session,
         reason=None,

@@ -53,16 +53,12 @@ class Act:
     ) -> int:
         """Append an audit event, and return its seq. `recipient` is the member that it was done to."""
         caller = self.caller
+        who = (caller.member, caller.session, caller.kind, caller.opened_by)
         message = None if about is None else getattr(about, "message", None) or getattr(about, "id", None)
+        what = (message, None if about is None else about.seq, recipient or getattr(about, "recipient", None))
+        given = {name: value for name, value in detail.items() if value is not None}
         self.tx.topics.add(AUDIT)
-        return chain.append(
-            self.tx,
-            self.audit_key,
-            *(self.now, action, caller.member, caller.session, caller.kind, caller.opened_by),
-            *(message, None if about is None else about.seq, recipient or getattr(about, "recipient", None)),
-            to_json({name: value for name, value in detail.items() if value is not None}),
-            to_json(seals),
-        )
+        return chain.append(self.tx, self.audit_key, self.now, action, *who, *what, to_json(given), to_json(seals))
 
     def touch(self, *members: str) -> None:
         """After the commit, wake whatever waits on these members' work."""

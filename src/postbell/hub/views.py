@@ -44,10 +44,21 @@ def span(seconds: float) -> str:
 
 
 def item(row: Any) -> Item:
-    id, sender, to, subject, preview, kind, rank, state, attempt, created_at, due, thread, origin, closed_by, _ = row
     return Item(
-        *(id, sender, to, subject, preview, kind, PRIORITIES[rank], state, attempt or 0),
-        *(datetime.fromtimestamp(created_at, UTC), datetime.fromtimestamp(due, UTC), thread, origin, closed_by),
+        id=row.id,
+        sender=row.sender,
+        to=row.recipient,
+        subject=row.subject,
+        preview=row.preview,
+        kind=row.kind,
+        priority=PRIORITIES[row.rank],
+        state=row.state,
+        attempt=row.attempt or 0,
+        created_at=datetime.fromtimestamp(row.created_at, UTC),
+        due=datetime.fromtimestamp(row.due, UTC),
+        thread=row.thread,
+        origin=row.origin,
+        closed_by=row.closed_by,
     )
 
 

@@ -45,14 +45,20 @@ async def _verify_with_progress(call: Call) -> Stream:
 ROUTES = [
     Route("GET", "/v1/audit", audit.list_events, "List audit events", query=AuditQuery),
     Route(
-        *("GET", "/v1/audit/export", audit.list_events, "Export every matching event"),
+        "GET",
+        "/v1/audit/export",
+        audit.list_events,
+        "Export every matching event",
         query=ExportQuery,
         serve=_export,
         media_types=[*MEDIA_TYPES.values()],
     ),
     Route("GET", "/v1/audit/verify", verify_step, "Verify the audit", query=Verify, serve=_verify),
     Route(
-        *("GET", "/v1/audit/verify/progress", verify_step, "Verify the audit, with a line of progress now and then"),
+        "GET",
+        "/v1/audit/verify/progress",
+        verify_step,
+        "Verify the audit, with a line of progress now and then",
         query=Verify,
         serve=_verify_with_progress,
         media_types=[MEDIA_TYPES["jsonl"]],
