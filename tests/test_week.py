@@ -24,7 +24,8 @@ MONDAY = 1_798_416_000
 HOUR = 3600
 # Steps are long, so that a week takes few; leases are longer still, so that a renewed run outlives a step.
 STEP_SECS = (60, 600, 1500)
-SETTINGS = {"run_lease_secs": 1800, "quiet_hours": "22:00-07:00", "rate_limit": 0}
+# Only the test sweeps, so that a seed always gives the same week.
+SETTINGS = {"sweep_secs": DAY, "run_lease_secs": 1800, "quiet_hours": "22:00-07:00", "rate_limit": 0}
 
 HABITS = {
     "li": {"finish": 8, "ignore": 1, "crash": 1, "stall": 1},
