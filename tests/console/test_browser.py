@@ -98,6 +98,7 @@ def test_a_refresh_keeps_what_is_typed_and_the_focus(hub, story, page):
 def test_an_approval_is_refused_with_a_reason(hub, story, page):
     page.get_by_role("link", name="May I post").click()
     page.get_by_label("Your answer").fill("Not before Monday.")
+    page.keyboard.press("Control+Enter")
     press(page, "Refuse")
     expect(page.locator(".delivery")).to_contain_text("Not before Monday.")
     assert hub.delivery(story.approval).state == "failed"

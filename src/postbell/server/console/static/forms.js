@@ -62,7 +62,9 @@
 
   document.addEventListener("keydown", (event) => {
     const { key, target } = event;
-    if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.requestSubmit();
+    // Never where there is a choice: a reason for refusing must not be sent as an approval.
+    const isPlain = target.form && !target.form.querySelector("[formaction]");
+    if (key === "Enter" && (event.ctrlKey || event.metaKey) && isPlain) target.form.requestSubmit();
     if (key === "Escape") {
       target.closest("details.ask[open]")?.querySelector("summary").focus();
       closeAsks(null);
