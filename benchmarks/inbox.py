@@ -92,7 +92,7 @@ async def _ring_latency(hub, bob):
 
 def _command_startup(hub, li):
     def inbox():
-        subprocess.run(command, env=hub.environment(li.token), stdout=subprocess.DEVNULL, check=True)
+        subprocess.run(command, env=hub.environment(li.token), capture_output=True, check=True)
 
     command = [Path(sys.executable).with_name("postbell"), "inbox"]
     rounds = [(python_startup(), statistics.median(timed(inbox) for _ in range(10))) for _ in range(3)]

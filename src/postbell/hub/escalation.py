@@ -74,7 +74,7 @@ def _tells_of_an_ended_block(act: Act, note: MessageRow, delivery: DeliveryRow) 
     if delivery.state != "pending" or not (note.source or "").startswith(BLOCK_NOTE):
         return False
     task = get_message(act, note.reply_to or "")
-    work = task and act.tx.get(DeliveryRow, task.seq, note.sender)
+    work = act.tx.get(DeliveryRow, task.seq, note.sender) if task else None
     return work is not None and work.state != "blocked"
 
 

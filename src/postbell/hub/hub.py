@@ -1,6 +1,7 @@
 """The one way in. Every front (HTTP, MCP, console, bridges) calls operations through here."""
 
 import asyncio
+import random
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -25,7 +26,7 @@ R = TypeVar("R")
 Clock = Callable[[], float]
 
 _MAX_KNOWN_TOKENS = 20_000
-_FLOOD_PAUSE_SECS = 0.25
+_FLOOD_PAUSE_SECS = (0.05, 0.45)
 
 
 class Hub:
@@ -133,8 +134,9 @@ class Hub:
 
     async def _meter(self, caller: Caller) -> None:
         if not self._rates.allow(caller.session):
-            # An instant refusal would let a client that ignores it keep the event loop busy.
-            await asyncio.sleep(_FLOOD_PAUSE_SECS)
+            # An instant refusal would let a client that ignores it keep the event loop busy, and after equal
+            # pauses its connections would come back together, with writes that everyone else has to queue behind.
+            await asyncio.sleep(random.uniform(*_FLOOD_PAUSE_SECS))
             raise RateLimited(
                 f"This session is writing faster than {self.settings.rate_limit:g} a second, so this was not stored. "
                 "Wait a second, then try again."
