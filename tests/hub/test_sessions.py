@@ -59,12 +59,12 @@ ALLOWED = {
 
 @pytest.mark.parametrize("kind", ALLOWED)
 def test_a_limited_session_is_refused_on_every_other_route_of_the_app(hub, kind):
-    from postbell.server.app import create_app
+    from postbell.server.app import fronts
 
     hub.agent("li")
     task, token = hub.owner.send("li", "Do the work").id, hub.session("li", kind).token
     let_through = set()
-    for route in create_app(hub.hub, hub.home, str).routes:
+    for route in fronts().routes:
         if not route.path.startswith(("/v1", "/metrics")):
             continue
         for handler in route.route_handlers:

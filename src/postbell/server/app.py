@@ -1,10 +1,11 @@
 """The app: every front on one hub."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
 from litestar import Litestar, get
-from litestar.datastructures import State
+from litestar.types import ASGIApp, Receive, Scope, Send
 
 from postbell import __version__
 from postbell.hub.hub import Hub
@@ -26,12 +27,23 @@ async def healthz(request: AnyRequest) -> Health:
     return Health("ok", __version__)
 
 
-def create_app(hub: Hub, home: Path, render_current: Callable[[Resume], str]) -> Litestar:
-    """`render_current` comes from the agent side, so that the console shows exactly what a workspace gets."""
+@functools.cache
+def fronts() -> Litestar:
+    """Slow to build, and tied to no hub: each request brings its own in its state."""
     return Litestar(
         [healthz, openapi_json, openapi_page, *(route.handler() for route in ROUTES), mcp_route, console_router],
-        state=State({"hub": hub, "home": home, "render_current": render_current}),
         exception_handlers={Exception: problem_response, 500: problem_response},
         openapi_config=None,
         logging_config=None,
     )
+
+
+def create_app(hub: Hub, home: Path, render_current: Callable[[Resume], str]) -> ASGIApp:
+    """`render_current` comes from the agent side, so that the console shows exactly what a workspace gets."""
+    app = fronts()
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["state"] = {"hub": hub, "home": home, "render_current": render_current}
+        await app(scope, receive, send)
+
+    return serve

@@ -15,7 +15,7 @@ AnyRequest: TypeAlias = Request[Any, Any, Any]
 
 
 def hub_of(request: AnyRequest) -> Hub:
-    hub: Hub = request.app.state["hub"]
+    hub: Hub = request.scope["state"]["hub"]
     return hub
 
 

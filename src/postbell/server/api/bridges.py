@@ -7,7 +7,7 @@ from postbell.wire.bridges import AddBridge, Bridge, BridgeCheck, BridgeLogin
 
 
 def _setup(call: Call) -> Setup:
-    return Setup(call.hub, call.request.app.state["home"], call.caller, call.request.headers.get("idempotency-key"))
+    return Setup(call.hub, call.request.state["home"], call.caller, call.request.headers.get("idempotency-key"))
 
 
 async def _add(call: Call) -> BridgeCheck:

@@ -35,7 +35,7 @@ async def agent_page(visit: Visit) -> Response[str]:
         "agent.html",
         card=card,
         charts=charts(await visit.call(overview_team.trends, name)),
-        current=visit.request.app.state["render_current"](await visit.call(resume.resume, name)),
+        current=visit.request.state["render_current"](await visit.call(resume.resume, name)),
         heartbeat_state=_indented(card.agent.heartbeat_state),
         runs=await visit.call(runs.list_runs, RunQuery(agent=name, limit=_RECENT)),
         jobs=await visit.call(jobs.list_jobs, JobQuery(member=name, limit=_RECENT)),
