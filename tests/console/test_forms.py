@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from postbell.server.console.prose import markdown
@@ -108,3 +110,15 @@ def test_markup_in_any_field_stays_text_on_every_page(hub, owner):
     for path in ("/", "/assign", "/mail", "/audit", "/agents/li", *(f"/messages/{id}" for id in sent)):
         html = owner.get(path).html
         assert "&lt;i&gt;" in html and "<i>" not in html, path
+
+
+def test_a_reply_shows_who_it_goes_to_and_reaches_whoever_is_asking(hub, story, owner):
+    assert "Reply to harvey (Markdown)" in owner.read(f"/messages/{story.approval}")
+    task = story.harvey.send(["li", "bob"], "Pick a day").id
+    story.li.block(task, "Thursday or Friday?")
+    boxes = re.findall(r'name="to" value="(\w+)"( checked)?', owner.get(f"/messages/{task}").html)
+    assert [(name, bool(ticked)) for name, ticked in boxes] == [("harvey", True), ("bob", False), ("li", True)]
+    unticked = owner.submit(f"/messages/{task}/reply", body="Friday.", choosing="1")
+    assert unticked.status == 400 and "Nobody is ticked" in unticked.text and "Friday.</textarea>" in unticked.html
+    owner.submit(f"/messages/{task}/reply", body="Friday.", choosing="1", to=["harvey", "li"])
+    assert hub.delivery(task, "li").state == "pending"

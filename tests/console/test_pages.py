@@ -2,8 +2,9 @@ import re
 
 import pytest
 
-from postbell.hub import alerts, breakers
-from postbell.wire.mail import MessageQuery
+from postbell.hub import alerts, breakers, members
+from postbell.hub.posting import post
+from postbell.wire.mail import MessageQuery, Send
 from tests.console.story import pages
 from tests.console.visitor import Visitor
 from tests.harness import eventually
@@ -183,3 +184,43 @@ def test_a_bad_address_gets_a_reason(owner):
     ):
         answer = owner.get(path)
         assert answer.status == status and reason in answer.text, path
+
+
+def test_only_the_hubs_own_note_keeps_a_failure_on_home(hub, owner):
+    li = hub.agent("li")
+    task = hub.owner.send("li", "Renew it").id
+    for reason in ("No key.", "Still no key."):
+        li.send("owner", "Failed: a first try", reply_to=task)
+        hub.advance(1)
+        li.fail(task, reason)
+        hub.advance(1)
+        if reason == "No key.":
+            hub.owner.reopen(task)
+    owner.submit("/mail/read", ids=re.search(r'name="ids" value="(\w+)"', owner.get("/").html)[1])
+    assert "Nothing needs you" in needs(owner)
+    assert "Still no key." not in [item.preview for item in hub.owner.inbox().items]
+
+
+def test_answering_a_question_closes_its_note_and_no_other(hub, owner):
+    li = hub.agent("li")
+    task = hub.owner.send("li", "Book it").id
+    unread = {li.reply(task, f"Venue {number} is full.").id for number in range(20)}
+    hub.advance(1)
+    li.block(task, "Thursday or Friday?")
+    note = re.search(r'name="read" value="(\w+)"', owner.get("/").html)[1]
+    owner.submit(f"/messages/{task}/reply", to="li", body="Friday.", read=note)
+    assert {item.id for item in hub.owner.inbox().items} == unread
+
+
+def test_a_question_about_a_bridges_task_goes_to_its_steward(hub, owner):
+    li = hub.agent("li")
+    hub.do(lambda act: members.create_member(act, "drive", "bridge", steward="owner"))
+    task = hub.do(lambda act: post(act, Send(subject="Book it"), [members.find_member(act, "li")], sender="drive"))
+    li.block(task.id, "Thursday or Friday?")
+    assert in_order(needs(owner), "Question", "Book it", "Thursday or Friday?", "Answer")
+
+
+def test_a_schedule_that_cannot_be_sent_is_on_home(hub, story, owner):
+    hub.do(lambda act: act.tx.execute("UPDATE schedules SET timezone = 'Gone/Away', next_at = 0"))
+    hub.sweep()
+    assert in_order(needs(owner), "Settings", "was not sent", "Look at schedules")

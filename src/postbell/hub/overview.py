@@ -24,6 +24,11 @@ _COLUMNS = (
     "d.message, d.sender, d.recipient, d.kind, d.state, d.due, d.starts_at, d.updated_at, d.reason, d.progress, "
     "m.subject, m.preview, m.expect"
 )
+_TOLD = (
+    "told.thread = m.thread AND told.reply_to = m.id AND told.sender || '' = d.recipient "
+    "AND told.created_at = d.updated_at AND n.seq = told.seq AND n.closed_at IS NULL"
+)
+"""`n` is the unread note that told of `d`'s failure or block. One act wrote both, so they share its instant."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Concern:
 
 @dataclass(frozen=True)
 class Fault:
-    """An alert about something other than a message. `about` names the agent or the bridge."""
+    """An alert about something other than a message. `about` names the agent or the bridge, if it is about one."""
 
     id: str
     kind: str
@@ -148,13 +153,13 @@ def _asked(act: Act) -> list[Any]:
 
 
 def _questions(act: Act) -> list[Any]:
-    """The caller's tasks that are blocked on nothing, which only an answer releases."""
+    """Tasks from the caller, or from a bridge of theirs, that are blocked on nothing: only an answer releases them."""
     return act.tx.rows(
-        f"SELECT {_COLUMNS}, 'question' AS why, (SELECT max(told.id) FROM messages told JOIN deliveries n "
-        "ON n.seq = told.seq WHERE told.thread = m.thread AND told.reply_to = m.id AND told.sender || '' = d.recipient "
-        "AND n.recipient = :me AND n.kind = 'note' AND n.state || '' = 'pending') AS note "
+        f"SELECT {_COLUMNS}, 'question' AS why, (SELECT max(told.id) FROM messages told CROSS JOIN deliveries n "
+        f"WHERE {_TOLD} AND n.recipient = :me) AS note "
         "FROM deliveries d JOIN messages m ON m.seq = d.seq WHERE d.state = 'blocked' AND d.waiting_on = '[]' "
-        f"AND d.sender || '' = :me AND d.kind = 'task' ORDER BY d.seq LIMIT {SHOWN + 1}",
+        "AND d.sender || '' IN (SELECT name FROM members WHERE :me IN (name, steward)) "
+        f"AND d.kind = 'task' ORDER BY d.seq LIMIT {SHOWN + 1}",
         me=act.caller.member,
     )
 
@@ -166,11 +171,9 @@ def _failed(act: Act) -> list[Any]:
         f"SELECT {_COLUMNS}, 'failed' AS why, CASE WHEN n.recipient = :me THEN n.message END AS note "
         # CROSS JOIN holds SQLite to this order, which starts from the failures and not from all open mail.
         "FROM deliveries d CROSS JOIN messages m CROSS JOIN messages told CROSS JOIN deliveries n "
-        "WHERE d.state = 'failed' AND m.seq = d.seq AND told.thread = m.thread AND told.reply_to = m.id "
-        "AND told.sender || '' = d.recipient AND told.subject LIKE :title AND n.seq = told.seq "
-        f"AND n.closed_at IS NULL AND (n.recipient = :me{also}) ORDER BY d.seq DESC LIMIT {SHOWN + 1}",
+        f"WHERE d.state = 'failed' AND m.seq = d.seq AND {_TOLD} AND (n.recipient = :me{also}) "
+        f"ORDER BY d.seq DESC LIMIT {SHOWN + 1}",
         me=act.caller.member,
-        title="Failed: %",
     )
 
 

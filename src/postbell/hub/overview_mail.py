@@ -5,6 +5,7 @@ from datetime import datetime
 
 from postbell.hub.capabilities import Capability
 from postbell.hub.inbox import message_view
+from postbell.hub.members import answerable_for
 from postbell.hub.messages import readable_message
 from postbell.hub.operation import Act, reads
 from postbell.hub.paging import Where
@@ -35,13 +36,17 @@ class Post:
 
 @dataclass(frozen=True)
 class Conversation:
-    """The thread's latest messages that the caller may read, oldest first. `more` says that there are others."""
+    """The thread's latest messages that the caller may read, oldest first. `more` says that there are others.
+
+    `others` are the people and agents that the caller could reply to, each with whether a reply usually would.
+    """
 
     message: Message
     earlier: list[Post]
     later: list[Post]
     more: bool
     asks_approval: bool
+    others: dict[str, bool]
 
 
 @reads(Capability.READ, name="show")
@@ -72,9 +77,22 @@ def conversation(act: Act, message_id: str) -> Conversation:
         )
     awaited = act.tx.value("SELECT 1 FROM dependencies WHERE target = :id LIMIT 1", id=message.id)
     asks_approval = message.expect == "[]" and bool(awaited or act.tx.get(AgentRow, message.sender))
-    return Conversation(message_view(act, message), earlier, later, len(rows) > _THREAD_SHOWN, asks_approval)
+    view = message_view(act, message)
+    return Conversation(view, earlier, later, len(rows) > _THREAD_SHOWN, asks_approval, _others(act, view))
 
 
 @reads(Capability.ADMINISTER)
 def state_counts(act: Act) -> dict[str, int]:
     return dict(act.tx.rows("SELECT state, count(*) FROM deliveries GROUP BY state"))
+
+
+def _others(act: Act, message: Message) -> dict[str, bool]:
+    """A reply goes to the sender, or from the sender to the recipients. An admin's also goes to whoever is asking."""
+    sender = answerable_for(act, message.sender)
+    others = {sender.name: True} if sender and sender.name != act.caller.member else {}
+    is_own, is_party = not others, any(delivery.to == act.caller.member for delivery in message.deliveries)
+    for delivery in message.deliveries:
+        if delivery.to != act.caller.member and not delivery.reassigned_to:
+            asks = delivery.state == "blocked" and not delivery.waiting_on and not is_party
+            others.setdefault(delivery.to, is_own or asks)
+    return others

@@ -52,7 +52,9 @@ async def _reply(visit: Visit) -> list[str]:
     files, body = await attached(visit), visit.fields.text("body")
     if not (body.strip() or files):
         raise Invalid("The reply is empty. Write something, or attach a file.")
-    note = {"reply_to": visit.target, "body": body, "attachments": files, "to": visit.fields.listed("to")}
+    if not (to := visit.fields.listed("to")) and visit.fields.text("choosing"):
+        raise Invalid("Nobody is ticked, so the reply was not sent. Tick who should get it.")
+    note = {"reply_to": visit.target, "body": body, "attachments": files, "to": to}
     sent = await visit.call(sending.send, parse(Send, note))
     return [f"Replied to {', '.join(sent.to)}." if sent.to else "Comment added.", *sent.warnings]
 

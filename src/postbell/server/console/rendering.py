@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from postbell.server.console import charts, prose, steps, times, verdicts
 from postbell.server.console.static_files import static_url
-from postbell.wire.mail import PRIORITIES
+from postbell.wire.mail import OPEN_STATES, PRIORITIES
 
 
 def render(template: str, /, **context: Any) -> str:
@@ -29,5 +29,6 @@ def _environment() -> Environment:
         markdown=prose.markdown, advice=prose.advice, printed=prose.printed, unmarked=prose.unmarked
     )
     environment.filters.update(brief=times.brief, dollars=charts.dollars, phrase=steps.phrase, remark=steps.remark)
-    environment.globals.update(static_url=static_url, alive=verdicts.alive, work=verdicts.work, PRIORITIES=PRIORITIES)
+    environment.globals.update(static_url=static_url, alive=verdicts.alive, work=verdicts.work)
+    environment.globals.update(PRIORITIES=PRIORITIES, OPEN_STATES=OPEN_STATES)
     return environment

@@ -50,6 +50,8 @@ _PHRASES = {
     "bridge_add": "Bridge added",
     "bridge_login": "Bridge signed in",
     "bridge_remove": "Bridge removed",
+    "restore": "Store restored",
+    "migrate_store": "Store moved",
 }
 _SAYINGS = ("summary", "note", "reason", "text")
 _WORDINGS = {
