@@ -1,12 +1,16 @@
 import json
+import os
+import signal
 import sqlite3
 import zipfile
 from contextlib import closing, contextmanager
 
 import pytest
 
+from postbell.cli import maintenance
 from postbell.compose.backups import back_up
 from postbell.compose.home import Home
+from postbell.workspace.agents import record_agents
 from tests.harness import ThreadHub, refused
 from tests.operations.populate import add_bridge, drop, everything, populate
 
@@ -227,3 +231,95 @@ def test_a_move_that_does_not_verify_leaves_the_new_store_empty(hub, postgres, c
     assert command("migrate-store", url, "--json").json["code"] == "audit_flawed"
     assert postgres.execute("SELECT count(*) FROM members", url.rpartition("/")[2]) == [(0,)]
     assert not (hub.home / "postbell.toml").exists()
+
+
+def test_a_new_machine_can_restore_over_its_own_team_in_postgresql(make_hub, postgres, command, small_backup, tmp_path):
+    """The old machine took audit.key with it, or a restore was cut off before it wrote that file."""
+    url = postgres.new_database()
+    assert command("restore", small_backup, database=url).code == 0
+
+    answer = command("restore", small_backup, "--home", tmp_path / "new", "--replace", "--json", database=url)
+
+    assert answer.code == 0, answer.err
+    assert command("restore", f"{answer.json['kept']}/postbell.zip", "--home", tmp_path / "old").code == 0
+    assert make_hub(home=tmp_path / "new", database=url).owner.audit.verify().ok
+
+
+def test_a_key_file_that_was_cut_short_does_not_bar_a_restore(hub, make_hub, command, small_backup):
+    hub.stop()
+    (hub.home / "audit.key").write_text("3f9a")
+    assert str(hub.home / "audit.key") in command("backup").err
+    assert command("restore", small_backup, "--replace").code == 0
+    assert make_hub().owner.audit.verify().ok
+
+
+def test_a_folder_that_is_not_there_is_not_taken_for_a_file(hub, command, tmp_path):
+    assert command("backup", f"{tmp_path}/unmounted/", "--json").json["code"] == "backup_failed"
+    assert not (tmp_path / "unmounted").exists()
+
+
+def test_an_agents_file_is_backed_up_in_any_letter_case_and_wherever_up_found_it(hub, command, tmp_path):
+    (tmp_path / "team/li").mkdir(parents=True)
+    (tmp_path / "team/li/Agent.TOML").write_text("# li\n")
+    record_agents(hub.home, tmp_path / "team")
+    command("restore", command("backup", "--json").json["file"], "--home", tmp_path / "new")
+    assert (tmp_path / "new/agents/li/agent.toml").read_text() == "# li\n"
+
+
+def test_a_restore_does_not_hide_an_agents_newer_file_behind_the_backups(hub, command, tmp_path):
+    for path in (hub.home / "agents/li/agent.toml", tmp_path / "new/agents/Li/Agent.toml"):
+        path.parent.mkdir(parents=True)
+        path.touch()
+    file = command("backup", "--json").json["file"]
+    assert command("restore", file, "--home", tmp_path / "new", "--json").json["files"] == []
+
+
+def test_a_hub_that_lost_its_store_cannot_back_up_over_the_last_good_backup(hub, command, tmp_path):
+    for subject in ("Monday", "Tuesday"):
+        hub.owner.send("owner", subject)
+        assert command("backup", latest := tmp_path / "latest.zip").code == 0
+    hub.stop()
+    (hub.home / "postbell.db").unlink()
+    hub.start()
+    assert command("backup", latest, "--json").json["code"] == "file_exists"
+    hub.stop()
+    assert command("restore", latest, "--replace", "--json").json["messages"] == 2
+    assert command("backup", latest).code == 0
+
+
+def test_after_a_restore_into_another_database_the_home_uses_that_one(hub, postgres, command, tmp_path):
+    file = command("backup", "--json").json["file"]
+    hub.owner.send("owner", "Only in the old store")
+    hub.stop()
+    assert command("restore", file, database=postgres.new_database()).code == 0
+    assert command("backup", tmp_path, "--json").json["messages"] == 0
+
+
+def test_a_team_can_be_moved_after_the_setting_was_changed(hub, postgres, command, monkeypatch):
+    hub.owner.send("owner", "Moves")
+    hub.stop()
+    monkeypatch.setenv("POSTBELL_DATABASE", url := postgres.new_database())
+    assert command("migrate-store", postgres.url("other"), "--json").json["code"] == "not_sqlite"
+    answer = command("migrate-store", url, "--json")
+    assert (answer.json["messages"], answer.err) == (1, "")
+
+
+def test_a_backup_or_restore_that_is_terminated_leaves_no_draft(hub, command, small_backup, monkeypatch, tmp_path):
+    @contextmanager
+    def terminated(label):
+        assert signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+        yield lambda done, total: signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(maintenance, "meter", terminated)
+    assert command("backup").code == command("restore", small_backup, "--home", tmp_path / "new").code == 130
+    assert [*hub.home.glob("backups/*"), *tmp_path.glob("new/.*")] == []
+
+
+def test_root_leaves_nothing_in_the_home_of_another_users_hub(hub, command, small_backup, monkeypatch, tmp_path):
+    hub.stop()
+    if os.geteuid() == 0:
+        os.chown(hub.home / "audit.key", 10001, -1)
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    for args in (["backup"], ["restore", small_backup, "--replace"], ["migrate-store", "postgresql:///unused"]):
+        assert command(*args, "--json").json["code"] == "wrong_user"
+    assert command("backup", tmp_path / "elsewhere.zip").code == 0

@@ -8,11 +8,12 @@ from sqlalchemy import inspect
 from sqlmodel import SQLModel
 
 import postbell.store.tables  # noqa: F401
+from postbell.compose import backups
 from postbell.compose.home import Home
 from postbell.store import schema
 from postbell.store.database import open_database
 from tests.harness import refused
-from tests.operations.populate import STORES, everything
+from tests.operations.populate import MADE_AT, STORES, everything
 
 KEPT = sorted(path.name for path in STORES.iterdir())
 MESSAGE_FIELDS = ("sender", "subject", "body", "kind", "priority", "created_at", "due", "attachments")
@@ -71,11 +72,11 @@ def test_a_newer_store_is_refused_and_left_alone(make_hub, new_store, command):
 def next_release(monkeypatch, tmp_path):
     """Calling it gives this program one more migration."""
 
-    def release():
+    def release(sql="ALTER TABLE members ADD COLUMN motto text"):
         shutil.copytree(schema.MIGRATIONS, folder := tmp_path / "migrations")
         (folder / "versions/9000_next.py").write_text(
             f"from alembic import op\nrevision, down_revision = '9000', '{schema.revisions()[-1]}'\n"
-            "def upgrade():\n    op.execute('ALTER TABLE members ADD COLUMN motto text')\n"
+            f"def upgrade():\n    op.execute({sql!r})\n"
         )
         monkeypatch.setattr(schema, "MIGRATIONS", folder)
 
@@ -107,6 +108,16 @@ def test_an_upgrade_that_cannot_back_up_changes_nothing(hub, next_release):
     with refused("wrong_audit_key"):
         hub.start()
     assert schema.revision_of(Home.open(hub.home).database()) == revision
+
+
+def test_an_upgrade_that_fails_at_every_restart_keeps_one_backup(make_hub, next_release):
+    (hub := make_hub(now=MADE_AT)).stop()
+    next_release("DROP TABLE absent")
+    home = Home.open(hub.home)
+    for _restart in range(2):
+        with refused("bad_config"):
+            backups.upgrade(home, home.database())
+    assert [path.name[-21:] for path in hub.home.glob("backups/*")] == ["-20260601T090000Z.zip"]
 
 
 def test_a_store_of_the_newest_schema_is_kept_for_later_releases():

@@ -2,6 +2,9 @@
 
 import os
 import shlex
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,11 +31,22 @@ _accept_flaws = click.option(
 )
 
 
+@contextmanager
+def _tidy_if_stopped() -> Iterator[None]:
+    """SIGTERM unwinds as Ctrl-C does, or it would leave a hidden draft as large as the store."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 @click.command()
-@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.argument("file", required=False, type=click.Path())
 @_home
 @_database
-def backup(file: Path | None, home: Path | None, database: str | None) -> None:
+@_tidy_if_stopped()
+def backup(file: str | None, home: Path | None, database: str | None) -> None:
     """Back up the hub. It may be running.
 
     FILE may be a folder, and is HOME/backups by default. The backup holds all mail and attachments, the audit and
@@ -40,10 +54,13 @@ def backup(file: Path | None, home: Path | None, database: str | None) -> None:
     """
     from postbell.compose.backups import back_up
 
-    if file == Path("-"):
+    if file in ("", "-"):
         raise Invalid("A backup is written to a file, so that it is whole or absent. Name one, or a folder.")
+    path = Path(file).expanduser() if file else None
+    if file and path and file.endswith("/") and not path.is_dir():
+        raise Invalid(f"There is no folder {file}. Create or mount it, or name a file.", "backup_failed")
     opened = _existing(home, database)
-    done = back_up(opened, opened.database(), file, meter)
+    done = back_up(opened, opened.database(), path, meter)
     counts = f"{plural(done.messages, 'message')}, {plural(done.attachments, 'attachment')}"
     emit(done, f"Backed up {counts} and {plural(done.events, 'audit event')} to {done.file}")
 
@@ -54,17 +71,22 @@ def backup(file: Path | None, home: Path | None, database: str | None) -> None:
 @_database
 @click.option("--replace", is_flag=True, help="Restore over an existing team, which is kept aside.")
 @_accept_flaws
+@_tidy_if_stopped()
 def restore(file: Path, home: Path | None, database: str | None, replace: bool, accept_flaws: bool) -> None:
     """Restore a backup, into either kind of store. Stop the hubs first.
 
     The audit is verified before anything is changed. Every session is revoked, and the owner gets a new token.
+    A --database is written to postbell.toml, so that `up` and `backup` use it too.
     """
     from postbell.compose import restoring
     from postbell.compose.home import Home
 
     opened = Home.open(home or default_home(), database)
     done = restoring.restore(opened, file.expanduser(), replace=replace, accept_flaws=accept_flaws, meter=meter)
-    emit(done, lambda: _describe(done, _up_command(opened) + " --database URL" * bool(database)))
+    if database:
+        restoring.name_store(opened, database)
+    emit(done, lambda: _describe(done, _up_command(opened)))
+    _warn_if_overridden(database)
 
 
 @click.command("migrate-store")
@@ -86,7 +108,11 @@ def migrate_store(url: str, home: Path | None, accept_flaws: bool) -> None:
         f"{done.settings_file} now names the new store, and {done.old_store} is no longer used.\n"
         f"Next: {_up_command(opened)}",
     )
-    if os.environ.get("POSTBELL_DATABASE"):
+    _warn_if_overridden(url)
+
+
+def _warn_if_overridden(database: str | None) -> None:
+    if database and os.environ.get("POSTBELL_DATABASE") not in (None, "", database):
         warn("POSTBELL_DATABASE overrides postbell.toml and still names the old store. Unset it.")
 
 

@@ -21,6 +21,7 @@ from msgspec import Struct
 from sqlalchemy import LargeBinary, Table
 
 from postbell import __version__
+from postbell.files import sync_folder
 from postbell.store import schema
 from postbell.store.transfer import Row
 from postbell.wire.errors import Conflict, Invalid, NotFound
@@ -93,7 +94,8 @@ def creating(path: Path) -> Iterator[Writer]:
                 yield Writer(archive)
             file.flush()
             os.fsync(file.fileno())
-        put_in_place(draft, path)
+        draft.replace(path)
+        sync_folder(path.parent)
     except OSError as error:
         raise Invalid(
             f"Cannot write {path}: {error.strerror}. Name a file in a folder that you can write to and that has room.",
@@ -104,21 +106,14 @@ def creating(path: Path) -> Iterator[Writer]:
             draft.unlink()
 
 
-def put_in_place(draft: Path, path: Path) -> None:
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
+def anchor_of(path: Path) -> str | None:
+    """Where a backup's audit ends. None for any other file."""
     try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
-
-
-def is_backup(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return {_MANIFEST, "tables/audit_events.jsonl"} <= {*archive.namelist()}
+        with zipfile.ZipFile(path) as archive, archive.open(_MANIFEST) as entry:
+            anchor = msgspec.json.decode(entry.read(_MAX_ITEM_BYTES), type=Manifest).anchor
     except (OSError, *_DAMAGE):
-        return False
+        return None
+    return anchor if re.fullmatch(r"[0-9]{1,18}:\w+", anchor) else None
 
 
 class Reader:

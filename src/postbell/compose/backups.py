@@ -18,6 +18,7 @@ from postbell.store import schema, transfer
 from postbell.store.database import Database
 from postbell.store.sqlite import SQLite
 from postbell.wire.errors import Conflict, Invalid, NotFound
+from postbell.workspace.config import CONFIG_FILE, config_file
 
 log = logging.getLogger("postbell")
 
@@ -33,18 +34,21 @@ class BackedUp(Struct):
     anchor: str
 
 
-def back_up(home: Home, database: Database, file: Path | None = None, meter: Meter = unmetered) -> BackedUp:
+def back_up(
+    home: Home, database: Database, file: Path | None = None, meter: Meter = unmetered, spare_key: bytes | None = None
+) -> BackedUp:
     """Safe beside a live hub. `file` may be a folder; by default it is HOME/backups."""
     require_store(database)
     path = _destination(home, database, file)
     with transfer.reading(database) as store:
         if (revision := store.revision()) is None:
             raise _no_store("That database")
-        key, taken_at = audit_key_of(home, store), datetime.now(UTC).replace(microsecond=0)
+        key, taken_at = audit_key_of(home, store, spare_key), datetime.now(UTC).replace(microsecond=0)
         with store.step() as tx:
             last = tx.rows("SELECT seq, hash FROM audit_events ORDER BY seq DESC LIMIT 1")
         if not last:
             raise _no_store("That database")
+        _require_superseded(path, store)
         tables = schema.tables_at(revision).values()
         with archive.creating(path) as backup, meter("Backing up") as advance:
             tally = Tally(advance, sum(map(store.count, tables)))
@@ -71,7 +75,9 @@ def upgrade(home: Home, database: Database) -> None:
                     "Stop all the hubs, then start the new ones.",
                     "store_in_use",
                 )
-        backup = back_up(home, database, _backups_folder(home) / f"before-upgrade-{revision}-{timestamp()}.zip")
+            # Named for the last event, or a service that keeps failing to upgrade would fill the disk with copies.
+            last_change = timestamp(tx.value("SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1"))
+        backup = back_up(home, database, _backups_folder(home) / f"before-upgrade-{revision}-{last_change}.zip")
         log.warning("Upgrading the store from schema %s. It was backed up to %s", revision, backup.file)
 
     schema.upgrade(database, before_change=back_up_first)
@@ -82,11 +88,13 @@ def holds_team(store: transfer.Tables) -> bool:
         return bool(store.revision() and tx.value("SELECT 1 FROM audit_events LIMIT 1"))
 
 
-def audit_key_of(home: Home, store: transfer.Tables) -> bytes:
+def audit_key_of(home: Home, store: transfer.Tables, spare: bytes | None = None) -> bytes:
     with store.step() as tx:
         known = cluster.known_fingerprint(tx)
     if known is None:
         raise _no_store("That database")
+    if spare and chain.key_fingerprint(spare) == known:
+        return spare
     if (key := home.audit_key()) is None or chain.key_fingerprint(key) != known:
         raise cluster.wrong_audit_key()
     return key
@@ -102,8 +110,8 @@ def files_of(store: SQLite) -> list[Path]:
     return [Path(f"{store.path}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]
 
 
-def timestamp() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}"
+def timestamp(at: float | None = None) -> str:
+    return f"{datetime.fromtimestamp(at or time.time(), UTC):%Y%m%dT%H%M%SZ}"
 
 
 def settings_without(home: Home, *names: str) -> tomlkit.TOMLDocument:
@@ -119,14 +127,19 @@ def _home_files(home: Home) -> Iterator[tuple[str, bytes]]:
     if (home.path / SETTINGS_FILE).exists():
         # A trial restore on another machine must not come up pointing at the live database.
         yield SETTINGS_FILE, settings_without(home, "database", "audit_key").as_string().encode()
-    for path in sorted(home.path.glob("agents/[!.]*/agent.toml")):
+    for folder in home.agents().values():
+        # A ZIP cannot hold a name that is not text, and no runner starts such an agent.
+        if not (folder.name.isprintable() and (path := config_file(folder))):
+            continue
         try:
-            yield path.relative_to(home.path).as_posix(), path.read_bytes()
+            yield f"agents/{folder.name}/{CONFIG_FILE}", path.read_bytes()
         except OSError as error:
             log.warning("%s is left out of the backup: %s.", path, error.strerror)
 
 
 def _destination(home: Home, database: Database, file: Path | None) -> Path:
+    if file is None:
+        home.require_own_user()
     path = (file or _backups_folder(home)).expanduser().resolve()
     if path.is_dir():
         path /= f"postbell-{timestamp()}.zip"
@@ -138,7 +151,21 @@ def _destination(home: Home, database: Database, file: Path | None) -> Path:
 
 
 def _replaceable(path: Path) -> bool:
-    return path.stat().st_size == 0 or archive.is_backup(path)
+    return path.stat().st_size == 0 or archive.anchor_of(path) is not None
+
+
+def _require_superseded(path: Path, store: transfer.Tables) -> None:
+    """A hub that lost its store starts an empty one, whose nightly backup must not replace the last good one."""
+    if (anchor := archive.anchor_of(path)) is None:
+        return
+    seq, _, digest = anchor.partition(":")
+    with store.step() as tx:
+        if tx.value("SELECT hash FROM audit_events WHERE seq = :seq", seq=int(seq)) != digest:
+            raise Invalid(
+                f"{path} holds history that this store does not, so it is not overwritten. "
+                "Move it away, or choose another name.",
+                "file_exists",
+            )
 
 
 def _backups_folder(home: Home) -> Path:

@@ -10,11 +10,12 @@ from typing import Self
 from msgspec import structs
 
 from postbell.client.credentials import OWNER_TOKEN_FILE, URL_FILE
-from postbell.files import decode_text, write_atomically
+from postbell.files import decode_text, sync_folder, write_atomically
 from postbell.hub.settings import Settings, load_settings
 from postbell.store.database import Database, open_database
 from postbell.store.sqlite import SQLite
 from postbell.wire.errors import Invalid
+from postbell.workspace.agents import agent_folders
 
 _MIN_KEY_CHARS = 32
 
@@ -51,18 +52,35 @@ class Home:
     def audit_key(self) -> bytes | None:
         key = (self.settings.audit_key or self._read(self.key_file) or "").strip()
         if 0 < len(key) < _MIN_KEY_CHARS:
-            raise Invalid(f"The audit key is under {_MIN_KEY_CHARS} characters. Use all of it, or a longer one.")
+            place = "the audit_key setting (POSTBELL_AUDIT_KEY)" if self.settings.audit_key else self.key_file
+            raise Invalid(f"The key in {place} is under {_MIN_KEY_CHARS} characters. Use all of it, or a longer one.")
         return key.encode() or None
 
     def create_audit_key(self) -> bytes:
-        draft = self.path / f".audit.key.{os.getpid()}"
+        draft = self.path / f".audit.key.{secrets.token_hex(8)}"  # Hubs in two containers have the same PID.
         write_atomically(draft, secrets.token_hex(32) + "\n", private=True)
         with contextlib.suppress(FileExistsError):  # Another hub that shares this home got there first.
             os.link(draft, self.key_file)
         draft.unlink()
+        sync_folder(self.path)
         if (key := self.audit_key()) is None:
             raise Invalid(f"{self.key_file} is empty. Put the store's key in it, or delete it.", "bad_config")
         return key
+
+    def agents(self) -> dict[str, Path]:
+        """Each agent's folder: those that `up` last ran, and any others in HOME/agents."""
+        record = self.path / "agents.path"
+        last = os.fsdecode(record.read_bytes().rstrip(b"\r\n")) if record.exists() else ""
+        return agent_folders(self.path / "agents") | agent_folders(self.path / (last or "agents"))
+
+    def require_own_user(self) -> None:
+        """What root wrote here, a hub that runs as another user could not read or replace."""
+        if os.geteuid() == 0 and self.key_file.exists() and (user := self.key_file.stat().st_uid):
+            raise Invalid(
+                f"The hub of {self.path} runs as another user, who could not use files that root puts there. "
+                f"Run this as that user: sudo -u '#{user}' postbell …",
+                "wrong_user",
+            )
 
     def owner_token(self) -> str | None:
         return self._read(self.path / OWNER_TOKEN_FILE)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from postbell.bridges.access import Keyring
 from postbell.bridges.backend import Broken
@@ -20,7 +20,7 @@ from postbell.client.credentials import OWNER_TOKEN_FILE
 from postbell.compose import archive, backups
 from postbell.compose.home import Home
 from postbell.compose.progress import Meter, Tally, unmetered
-from postbell.files import write_atomically
+from postbell.files import sync_folder, write_atomically
 from postbell.hub import cluster, recovery
 from postbell.hub.capabilities import THE_HUB
 from postbell.hub.operation import Act
@@ -30,6 +30,7 @@ from postbell.store.database import Database, open_database
 from postbell.store.sqlite import SQLite
 from postbell.store.transaction import Transaction
 from postbell.wire.audit import Verification
+from postbell.wire.base import fold_name
 from postbell.wire.errors import Conflict, Invalid
 
 
@@ -102,6 +103,7 @@ class _Work:
 def restore(
     home: Home, file: Path, *, replace: bool = False, accept_flaws: bool = False, meter: Meter = unmetered
 ) -> Restored:
+    home.require_own_user()
     with closing(archive.Reader(file)) as backup, closing(_take_over(home)) as target:
         work, manifest = _Work(home, backup.audit_key, meter, accept_flaws), backup.manifest
         occupied = _check_target(work, target, replace)
@@ -121,7 +123,7 @@ def restore(
                 _swap_in(draft, target, kept)
             else:
                 _copy_in(work, draft, target, kept, audit.messages)
-    if home.audit_key() != work.key:
+    if not _has_key(work):
         write_atomically(home.key_file, work.key + b"\n", private=True)
     home.keep_owner_token(token)
     return Restored(
@@ -139,6 +141,9 @@ def restore(
 
 def migrate_store(home: Home, url: str, *, accept_flaws: bool = False, meter: Meter = unmetered) -> Moved:
     """The SQLite file is left as it was. The home's settings then name the new store."""
+    home.require_own_user()
+    if home.settings.database == url:  # The setting was changed before the move.
+        home = Home(home.path, structs.replace(home.settings, database=None))
     if home.database().shared:
         raise Conflict(
             "This home already uses PostgreSQL. To change servers, use `backup` and `restore`.", "not_sqlite"
@@ -146,7 +151,6 @@ def migrate_store(home: Home, url: str, *, accept_flaws: bool = False, meter: Me
     if not url.startswith("postgres") or not (target := open_database(url)).shared:
         raise Invalid("Name the new store like postgresql://USER@HOST/NAME.", "bad_config")
     backups.require_store(home.database())
-    settings, settings_file = backups.settings_without(home, "database"), home.path / backups.SETTINGS_FILE
     with closing(_take_over(home)) as source:
         assert isinstance(source, SQLite)
         backups.upgrade(home, source)
@@ -162,10 +166,16 @@ def migrate_store(home: Home, url: str, *, accept_flaws: bool = False, meter: Me
             work.index(store, audit.messages)
             with store.step() as tx:
                 recovery.after_move(work.act(tx), len(audit.flaws))
-        # Left to the user, a forgotten flag would serve, or back up, the stale file without a word.
-        settings["database"] = url
-        write_atomically(settings_file, settings.as_string(), private=True)
+        settings_file = name_store(home, url)
     return Moved(audit.messages, audit.events, len(audit.flaws), str(settings_file), str(source.path))
+
+
+def name_store(home: Home, url: str) -> Path:
+    """Left to the user, a forgotten flag would serve, or back up, a stale or empty store without a word."""
+    settings, database = backups.settings_without(home, "database"), open_database(url)
+    settings["database"] = f"sqlite:///{database.path}" if isinstance(database, SQLite) else url
+    write_atomically(path := home.path / backups.SETTINGS_FILE, settings.as_string(), private=True)
+    return path
 
 
 def _take_over(home: Home) -> Database:
@@ -200,7 +210,7 @@ def _check_target(work: _Work, target: Database, replace: bool) -> bool:
         with transfer.reading(target) as store:
             _require_unserved(store)
             has_team = backups.holds_team(store)
-    other_key = home.audit_key() not in (None, work.key)
+    other_key = not _has_key(work) and bool(home.settings.audit_key or _holds_text(home.key_file))
     if other_key and home.settings.audit_key:
         raise Conflict(
             "The audit_key setting (POSTBELL_AUDIT_KEY) is not this backup's key. Remove it: "
@@ -214,6 +224,17 @@ def _check_target(work: _Work, target: Database, replace: bool) -> bool:
             "store_not_empty",
         )
     return has_team or other_key
+
+
+def _has_key(work: _Work) -> bool:
+    try:
+        return work.home.audit_key() == work.key
+    except Invalid:  # It was cut short.
+        return False
+
+
+def _holds_text(path: Path) -> bool:
+    return path.exists() and bool(path.read_bytes().strip())
 
 
 def _rebuild(backup: archive.Reader, path: Path, meter: Meter) -> SQLite:
@@ -242,7 +263,10 @@ def _swap_in(draft: SQLite, target: SQLite, kept: Path | None) -> None:
             path.rename(kept / path.name)
         else:
             path.unlink()
-    archive.put_in_place(draft.path, target.path)
+    if kept:
+        sync_folder(kept)
+    draft.path.replace(target.path)
+    sync_folder(target.path.parent)
 
 
 def _copy_in(work: _Work, draft: SQLite, target: Database, kept: Path | None, messages: int) -> None:
@@ -250,7 +274,7 @@ def _copy_in(work: _Work, draft: SQLite, target: Database, kept: Path | None, me
         with transfer.reading(target) as store:
             had_team = backups.holds_team(store)
         if kept and had_team:
-            backups.back_up(work.home, target, kept / "postbell.zip", work.meter)
+            backups.back_up(work.home, target, kept / "postbell.zip", work.meter, spare_key=work.key)
     except BaseException:
         if kept:
             shutil.rmtree(kept)
@@ -266,7 +290,12 @@ def _copy_in(work: _Work, draft: SQLite, target: Database, kept: Path | None, me
 
 def _add_missing(home: Home, files: dict[str, bytes]) -> list[str]:
     """A file that is already there is this machine's own, and newer."""
-    missing = [name for name in sorted(files) if not os.path.lexists(home.path / name)]
+    agents = home.agents()
+
+    def is_there(name: str) -> bool:
+        return os.path.lexists(home.path / name) or fold_name(Path(name).parent.name) in agents
+
+    missing = [name for name in sorted(files) if not is_there(name)]
     for name in missing:
         (home.path / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(home.path / name, files[name], private=True)

@@ -14,12 +14,13 @@ import uvicorn
 
 from postbell.bridges import notifications
 from postbell.bridges.service import run_bridges
-from postbell.compose import backups
+from postbell.compose import backups, local_runner
 from postbell.compose.home import Home
 from postbell.hub import cluster, sessions, sweeps
 from postbell.hub.hub import Clock, Hub
 from postbell.runner.service import Runner
 from postbell.server.app import create_app
+from postbell.store import transfer
 from postbell.store.database import Database
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unavailable
 from postbell.workspace import current
@@ -73,9 +74,11 @@ async def serving(
         listener.listen(_BACKLOG)  # Only now: whoever finds the port open can rely on the owner's token.
         await stack.enter_async_context(_listening(hub, home, listener))
         home.keep_url(url)
+        runner = None
         if agents:
             record_agents(home.path, agents)
-        runner = await stack.enter_async_context(_running(hub, home, url, agents, database)) if agents else None
+            running = local_runner.running(hub, home.path, url, agents, shared=database.shared)
+            runner = await stack.enter_async_context(running)
         with contextlib.suppress(Exception):  # The sweeps that follow log it, and `audit verify` needs a hub.
             await sweeps.sweep(hub)
         hub.ready.set()
@@ -117,6 +120,7 @@ def _url(host: str, port: int) -> str:
 @contextlib.asynccontextmanager
 async def _joined(home: Home, database: Database, clock: Clock) -> AsyncIterator[Hub]:
     backups.upgrade(home, database)
+    _warn_if_team_is_missing(home, database)
     had_key = home.audit_key()
     hub = Hub(database, home.settings, had_key or home.create_audit_key(), clock)
     try:
@@ -134,6 +138,15 @@ async def _joined(home: Home, database: Database, clock: Clock) -> AsyncIterator
                 await hub.do(cluster.leave, hub.id)
     finally:
         await hub.close()
+
+
+def _warn_if_team_is_missing(home: Home, database: Database) -> None:
+    with transfer.reading(database) as store:
+        if home.owner_token() and not backups.holds_team(store):
+            log.warning(
+                "This home has had a team, but the store is empty, so a new team starts. If you did not mean that, "
+                "stop and check --database. `postbell migrate-store` moves a team, into a database that has none."
+            )
 
 
 @contextlib.asynccontextmanager
@@ -159,23 +172,6 @@ async def _listening(hub: Hub, home: Home, listener: socket.socket) -> AsyncIter
         hub.ready.set()
         server.stopping.set()
         await task
-
-
-@contextlib.asynccontextmanager
-async def _running(hub: Hub, home: Home, url: str, agents: Path, database: Database) -> AsyncIterator[Runner | None]:
-    runner = Runner(agents, home.path, url, await hub.do(sessions.open_local_runner, hub.id))
-    try:
-        await asyncio.to_thread(runner.start)
-    except Conflict as error:
-        if not database.shared:
-            raise
-        log.warning("This hub starts no agents. %s", error)
-        yield None
-        return
-    try:
-        yield runner
-    finally:
-        await asyncio.to_thread(runner.stop)
 
 
 async def _while_leading(hub: Hub, duty: Callable[[], Awaitable[None]]) -> None:

@@ -60,11 +60,14 @@ def beat(act: Act, hub_id: str) -> bool:
     for hub in hubs:
         if hub not in live and hub.id != hub_id:
             leave(act, hub.id)
+            # Not at once: after a database outage, the first hub back finds all the others silent.
+            _expire_runner(act, hub.id, act.now + LIVE_SECS + act.settings.run_lease_secs)
     me = next((hub for hub in hubs if hub.id == hub_id), None)
     # A hub that was away goes to the back, so that it does not take the lead from the one that replaced it.
     behind_all = max([act.now, *(hub.started_at + 0.001 for hub in live)])
     if me is None:
         act.tx.insert(HubRow, id=hub_id, started_at=behind_all, seen_at=act.now)
+        _expire_runner(act, hub_id, None)
     elif me not in live:
         act.tx.update(me, started_at=behind_all, seen_at=act.now)
     elif abs(act.now - me.seen_at) >= BEAT_SECS - 0.5:
@@ -75,3 +78,9 @@ def beat(act: Act, hub_id: str) -> bool:
 def leave(act: Act, hub_id: str) -> None:
     act.tx.execute("DELETE FROM hubs WHERE id = :id", id=hub_id)
     act.tx.execute("DELETE FROM waits WHERE hub = :id", id=hub_id)
+
+
+def _expire_runner(act: Act, hub_id: str, at: float | None) -> None:
+    """The session of a hub's own runner, which a hub that is killed cannot end."""
+    own = "ended_at IS NULL AND kind = 'runner' AND run = :id"
+    act.tx.execute(f"UPDATE sessions SET expires_at = :at WHERE {own}", at=at, id=hub_id)
