@@ -4,20 +4,26 @@ A page's `sh` blocks are run in order, in one shell, against a hub with the exam
 something that a test does not have (an account, another machine, an agent CLI), so its commands are only parsed.
 """
 
+import ast
+import inspect
 import re
 import shlex
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
+from typing import get_args, get_origin, get_type_hints
 
 import click
 import pytest
 
 from postbell.cli import COMMANDS
 from postbell.cli.root import Root
+from postbell.client import Client
 from postbell.compose.up import copy_example_team
 from postbell.hub.settings import Settings
+from postbell.wire import errors
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "agents/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -85,3 +91,73 @@ def test_links_and_test_paths_lead_somewhere(page):
 def test_every_setting_is_documented():
     page = (ROOT / "docs/settings.md").read_text()
     assert [key for key in Settings.__struct_fields__ if not re.search(rf"`\[?{key}]?`", page)] == []
+
+
+def strings_passed(callees, position, *packages):
+    """The literals that the source passes to these functions at this position."""
+    return {
+        argument.value
+        for package in packages
+        for file in (ROOT / "src/postbell" / package).glob("*.py")
+        for call in ast.walk(ast.parse(file.read_text()))
+        if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] in callees
+        for argument in call.args[position : position + 1]
+        if isinstance(argument, ast.Constant) and isinstance(argument.value, str)
+    }
+
+
+def code_words(text):
+    return set(re.findall(r"`(\w+)`", text))
+
+
+def test_the_audits_page_lists_exactly_the_actions_that_are_recorded():
+    recorded = strings_passed({"record"}, 0, "hub")
+    recorded |= strings_passed({"move", "revive", "_answer", "_close", "_record"}, 2, "hub")
+    table = re.search(r"^\| Actions .*?\n\n", (ROOT / "docs/audit.md").read_text(), re.DOTALL | re.M)[0]
+    assert code_words(table) == recorded
+
+
+def test_every_error_code_of_the_api_is_documented():
+    kinds = {kind.__name__ for kind in errors.PostbellError.__subclasses__()}
+    raised = strings_passed(kinds, 1, "hub", "bridges", "server", "server/api")
+    never_over_the_api = {"bad_config", "wrong_audit_key", "link_spent"}
+    assert "claimed" in raised
+    assert raised - never_over_the_api - code_words((ROOT / "docs/api.md").read_text()) == set()
+
+
+def test_the_python_examples_run(hub, monkeypatch):
+    send, work, page = blocks(ROOT / "docs/python.md", "python")
+    li = hub.owner.sessions.open(hub.owner.members.add("li").name).token
+    exec(send, {})
+    with monkeypatch.context() as patch:
+        patch.setenv("POSTBELL_TOKEN", li)
+        exec(work, {})
+    exec(page, seen := {})
+    assert [item.closed_by for item in seen["page"].items] == ["li"]
+
+
+def is_error(kind):
+    return inspect.isclass(kind) and issubclass(kind, errors.PostbellError)
+
+
+def test_the_public_python_names_are_the_clients_methods_and_every_type_that_they_use():
+    rows = re.findall(r"^\| `((?:client|postbell)[\w.]*)` \| (.*) \|$", (ROOT / "docs/python.md").read_text(), re.M)
+    listed = {place: code_words(names) for place, names in rows}
+    client = Client("http://localhost", "unused")
+    nouns = {name: noun for name, noun in vars(client).items() if name[0] != "_" and name != "url"}
+    used = {Client, *(kind for kind in vars(errors).values() if is_error(kind))}
+
+    def follow(hint):
+        kind = get_origin(hint) or hint
+        for argument in hint if isinstance(hint, list) else get_args(hint):
+            follow(argument)
+        if hasattr(kind, "__struct_fields__") and kind not in used:
+            used.add(kind)
+            follow([*get_type_hints(kind).values()])
+
+    for place, holder in {"client": client, **{f"client.{name}": noun for name, noun in nouns.items()}}.items():
+        names = {name for name in dir(holder) if name[0] != "_" and name not in nouns}
+        assert listed.pop(place) == names
+        for method in filter(inspect.ismethod, (getattr(holder, name) for name in names)):
+            follow([*get_type_hints(method).values()])
+    assert {getattr(import_module(module), name) for module, names in listed.items() for name in names} == used

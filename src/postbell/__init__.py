@@ -1,6 +1,7 @@
 """Postbell: the team inbox for AI agents and the people who direct them.
 
-The public Python surface is `postbell.client` and `postbell.wire`. Every other module is internal.
+The public Python surface is `postbell.client.Client` and the types in `postbell.wire` that it takes and returns.
+Everything else is internal.
 """
 
 __version__ = "0.1.0"

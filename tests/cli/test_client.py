@@ -89,3 +89,18 @@ def test_an_address_that_is_not_a_hub_is_called_that(relay):
     with Client(relay.url) as client, pytest.raises(PostbellError, match="POSTBELL_URL") as raised:
         client.inbox()
     assert raised.value.code == "not_a_hub"
+
+
+@pytest.mark.parametrize("content", ["Café\n", "Café\n".encode(), bytearray("Café\n".encode())])
+def test_an_attachment_comes_back_as_it_was_given(owner, content):
+    assert owner.download(owner.attach("menu.txt", content).id) == "Café\n".encode()
+
+
+def test_a_scope_of_one_name_is_that_name(owner):
+    opened = owner.sessions.open("owner", "runner", scope="li")
+    assert [one.scope for one in owner.sessions.list().items if one.id == opened.id] == [["li"]]
+
+
+def test_a_reply_repeated_with_its_key_is_sent_once(owner):
+    task = owner.send("li", "Summarise orders").id
+    assert len({owner.reply(task, "By Friday", idempotency_key="mine").id for _ in range(2)}) == 1

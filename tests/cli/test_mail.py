@@ -26,6 +26,12 @@ def test_send_warns_when_nothing_can_wake_the_recipient(cli, owner):
     assert re.match(r"Warning: .*\bli\b", ran.err)
 
 
+def test_quiet_prints_the_id_alone_and_still_warns(cli, owner):
+    sent = cli("send", "li", "Anyone there?", "--quiet")
+    assert (sent.out, sent.err[:8]) == (f"{owner.sent().items[0].id}\n", "Warning:")
+    assert cli("reply", sent.out.strip(), "Hello?", "-q").out == f"{owner.sent().items[0].id}\n"
+
+
 def test_a_delayed_task_is_not_in_the_inbox_yet(cli, owner, li):
     assert "It arrives 2100-01-0" in cli("send", "li", "Later", "--at", "2100-01-02").out
     assert cli("inbox", token=li).out == "No open mail.\n"

@@ -107,3 +107,11 @@ def test_an_alert_is_listed_with_its_next_step(cli, hub, owner):
 
 def test_an_empty_anchor_does_not_pass_for_no_anchor(cli, owner):
     assert "--anchor is empty" in cli("audit", "verify", "--anchor", "", code=2).err
+
+
+def test_a_schedule_says_which_zone_its_times_are_in(cli, owner):
+    assert "in UTC time" in cli("schedule", "add", "li", "Stand up", "--cron", "0 9 * * *").out
+
+
+def test_a_bridge_is_told_the_order_of_dates_as_an_import_is(cli, owner):
+    assert cli("bridge", "add", "folder", "shared", "--month-first", "--json").json["bridge"]["dates"] == "month-first"

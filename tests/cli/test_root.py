@@ -51,6 +51,12 @@ print("\\n", *sys.modules)
 
 def test_a_mistyped_command_suggests_the_real_one(cli):
     assert "Did you mean `inbox`" in cli("inbx", code=2).err
+    assert "Did you mean `agent pause`" in cli("pause", "li", code=2).err
+
+
+def test_a_flag_for_what_only_a_variable_sets_names_the_variable(cli):
+    assert "Set POSTBELL_HOME" in cli("status", "--home", "elsewhere", code=2).err
+    assert "Set POSTBELL_TOKEN" in cli("--token", "pb_x", "inbox", code=2).err
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ agents_folder = click.option(
     "--agents",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="The folder that holds a folder for each agent. [default: the one that `up` last used, else HOME/agents]",
+    help="The folder that holds a folder for each agent. By default, the one that `up` last used.",
 )
 _name = click.argument("name", shell_complete=member_names)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from postbell.cli import options
 from postbell.cli.inputs import split_commas
 from postbell.cli.output import emit, fields, hint, one_line, say, table, warn
 from postbell.cli.times import Duration
@@ -19,7 +20,7 @@ from postbell.wire.errors import Invalid, NotFound
 
 def _settings(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
-        click.option("--dates", type=click.Choice(["day-first", "month-first"]), help="How to read 03/04/2027."),
+        options.day_first,
         click.option("--settle", type=Duration(), help="How long a file must stay unchanged before it is read."),
         click.option("--poll", type=Duration(), help="How often to look for changes."),
         click.option("--member", "members", multiple=True, metavar="NAME", help="Serve only these. Default: everyone."),
@@ -127,10 +128,17 @@ def remove(name: str) -> None:
 
 
 def _request(
-    kind: str, location: str, members: tuple[str, ...], poll: float | None, settle: float | None, **rest: Any
+    kind: str,
+    location: str,
+    members: tuple[str, ...],
+    poll: float | None,
+    settle: float | None,
+    day_first: bool | None,
+    **rest: Any,
 ) -> AddBridge:
     given = {"members": split_commas(*members) or None, "poll_seconds": poll, "settle_seconds": settle}
-    return parse(AddBridge, {"kind": kind, "location": location, **given, **rest})
+    dates = options.date_order(day_first)
+    return parse(AddBridge, {"kind": kind, "location": location, "dates": dates, **given, **rest})
 
 
 def _credentials(file: str | None, no_browser: bool) -> dict[str, Any]:

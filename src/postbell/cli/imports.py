@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, field
 
 from postbell import formats
-from postbell.cli import output
+from postbell.cli import options, output
 from postbell.cli.completion import member_names
 from postbell.cli.inputs import read_bytes, split_commas
 from postbell.cli.meter import meter
@@ -72,7 +72,7 @@ class Report(Struct):
 @click.option("--to", multiple=True, metavar="NAME", shell_complete=member_names, help="For entries that name nobody.")
 @click.option("--dry-run", is_flag=True, help="Show what would be sent. Needs no hub.")
 @click.option("--include-done", is_flag=True, help="Send entries marked done too, as open mail.")
-@click.option("--day-first/--month-first", default=None, help="Read 03/04/2027 as 3 April, or as March 4.")
+@options.day_first
 @click.pass_context
 def import_files(
     ctx: click.Context,
@@ -92,7 +92,7 @@ def import_files(
       postbell import tasks.xlsx
     """
     default_to = parse(Send, {"to": sorted({fold_name(name) for name in split_commas(*to)})}).to
-    order: formats.DateOrder | None = None if day_first is None else "day-first" if day_first else "month-first"
+    order = options.date_order(day_first)
     report = Report(dry_run)
     recognised = False
     for file in dict.fromkeys(files):

@@ -7,6 +7,7 @@ import click
 
 from postbell.cli.completion import member_names, message_ids
 from postbell.wire.base import MAX_PAGE
+from postbell.wire.bridges import DateOrder
 from postbell.wire.mail import PRIORITIES
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,6 +18,11 @@ priority = click.option(
     "-p", "--priority", type=click.Choice(PRIORITIES, case_sensitive=False), default="normal", show_default=True
 )
 body_file = click.option("--body-file", type=click.Path(), metavar="FILE", help="Read the text from FILE; - is stdin.")
+day_first = click.option("--day-first/--month-first", default=None, help="Read 03/04/2027 as 3 April, or as March 4.")
+
+
+def date_order(day_first: bool | None) -> DateOrder | None:
+    return None if day_first is None else "day-first" if day_first else "month-first"
 
 
 def member(flag: str, help: str) -> Callable[[F], F]:

@@ -19,6 +19,21 @@ if TYPE_CHECKING:
 FAILED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
 _EXIT_CODES = {400: 2, 413: 2, 401: 3, 403: 3, 404: 4, 409: 5, 429: 6, 503: 6}
 
+# What people type first, and where it is.
+_MEANT = {
+    **{name: f"agent {name}" for name in ("pause", "unpause")},
+    **{name: f"audit {name}" for name in ("verify", "export")},
+    **{f"{noun}s": f"{noun} list" for noun in ("agent", "member", "session", "run", "job", "schedule", "bridge")},
+    **dict.fromkeys(("start", "serve", "init"), "up"),
+    **dict.fromkeys(("list", "ls"), "inbox"),
+    **dict.fromkeys(("login", "console"), "open"),
+    "assign": "send",
+    "read": "show",
+    "logs": "run logs",
+    "version": "--version",
+}
+_VARIABLES = {"--home": "POSTBELL_HOME", "--url": "POSTBELL_URL", "--port": "POSTBELL_URL", "--token": "POSTBELL_TOKEN"}
+
 _HELP = """The team inbox for AI agents and the people who direct them.
 
 Work that was sent is finished by a session that could really do it, or a person is told.
@@ -57,8 +72,7 @@ class Root(click.Group):
             error.show()
             return error.exit_code
         except click.UsageError as error:
-            hint = f" See `{error.ctx.command_path} --help`." if error.ctx else ""
-            return _refuse(Invalid(error.format_message() + hint, "usage"), args)
+            return _refuse(Invalid(_explain(error), "usage"), args)
         except click.ClickException as error:
             return _refuse(PostbellError(error.format_message(), "failed"), args)
         except PostbellError as error:
@@ -94,7 +108,8 @@ class Root(click.Group):
         if args[0] not in self._entries and not ctx.resilient_parsing:
             from difflib import get_close_matches
 
-            guesses = " or ".join(f"`{name}`" for name in get_close_matches(args[0], self._entries, n=2))
+            near = [_MEANT[args[0]]] if args[0] in _MEANT else get_close_matches(args[0], self._entries, n=2)
+            guesses = " or ".join(f"`{name}`" for name in near)
             ctx.fail(f"There is no command {args[0]!r}." + (f" Did you mean {guesses}?" if guesses else ""))
         return super().resolve_command(ctx, args)
 
@@ -129,6 +144,12 @@ def _with_json(command: click.Command) -> click.Command:
         for child in command.commands.values():
             _with_json(child)
     return command
+
+
+def _explain(error: click.UsageError) -> str:
+    if isinstance(error, click.NoSuchOption) and error.option_name in _VARIABLES:
+        return f"{error.message} Set {_VARIABLES[error.option_name]} in the environment instead."
+    return error.format_message() + (f" See `{error.ctx.command_path} --help`." if error.ctx else "")
 
 
 def _refuse(error: PostbellError, args: list[str]) -> int:

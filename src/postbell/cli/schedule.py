@@ -21,7 +21,7 @@ def schedule() -> None:
 @click.argument("to", shell_complete=member_names)
 @click.argument("subject")
 @click.option("--cron", required=True, help="Minute, hour, day, month and weekday, in quotes.")
-@click.option("--timezone", metavar="ZONE", help="Like Europe/Lisbon; the hub's by default.")
+@click.option("--timezone", metavar="ZONE", help="Like Europe/Lisbon. By default, the hub's setting, or UTC.")
 @options.body
 @options.priority
 def add(
@@ -35,7 +35,7 @@ def add(
     client = Client()
     text = read_text(body, body_file, piped=True) or ""
     added = client.schedules.add(AddSchedule(cron, split_commas(to), subject, text, priority, timezone))
-    emit(added, f"Added the schedule {added.id}. It first sends {stamp(added.next_at)}.")
+    emit(added, f"Added the schedule {added.id}, in {added.timezone} time. It first sends {stamp(added.next_at)}.")
 
 
 @schedule.command("list")

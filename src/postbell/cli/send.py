@@ -16,6 +16,7 @@ from postbell.wire.mail import MessageKind, Priority, Sent
 _idempotency_key = click.option(
     "--idempotency-key", metavar="KEY", help="Repeating the command with the same key sends nothing more."
 )
+_quiet = click.option("-q", "--quiet", is_flag=True, help="Print only the new message's id.")
 
 
 @click.command()
@@ -34,6 +35,7 @@ _idempotency_key = click.option(
 @click.option("--reply-to", metavar="ID", shell_complete=message_ids, help="Join that thread, as a note unless --task.")
 @click.option("--no-notify", is_flag=True, help="Do not tell me when it is done.")
 @_idempotency_key
+@_quiet
 def send(
     to: str,
     subject: str,
@@ -49,6 +51,7 @@ def send(
     reply_to: str | None,
     no_notify: bool,
     idempotency_key: str | None,
+    quiet: bool,
 ) -> None:
     """Send a task or a note. TO is a name, or several with commas. Piped input is the body.
 
@@ -76,7 +79,7 @@ def send(
         notify=not no_notify,
         idempotency_key=idempotency_key,
     )
-    _confirm(sent, at)
+    _confirm(sent, quiet, at)
 
 
 @click.command()
@@ -85,6 +88,7 @@ def send(
 @options.body
 @options.attach
 @_idempotency_key
+@_quiet
 def reply(
     id: str,
     text: str | None,
@@ -92,6 +96,7 @@ def reply(
     body_file: str | None,
     attach: tuple[str, ...],
     idempotency_key: str | None,
+    quiet: bool,
 ) -> None:
     """Answer a message with a note to its other side. A reply does not finish a task: `done` does."""
     client = Client()
@@ -99,13 +104,13 @@ def reply(
     if not answer.strip() and not attach:
         raise Invalid(f'The reply is empty. Give its text: postbell reply {id} "…"')
     attachments = upload(client, attach, key=idempotency_key)
-    _confirm(client.send((), None, answer, reply_to=id, attachments=attachments, idempotency_key=idempotency_key))
+    _confirm(client.reply(id, answer, attachments=attachments, idempotency_key=idempotency_key), quiet)
 
 
-def _confirm(sent: Sent, at: datetime | None = None) -> None:
+def _confirm(sent: Sent, quiet: bool, at: datetime | None = None) -> None:
     where = f"to {', '.join(sent.to)}" if sent.to else "to the thread; nobody is rung"
     arrival = stamp(at) if at and at > datetime.now(UTC) else "now, as that time has passed"
-    emit(sent, f"Sent {sent.id} {where}." + (f" It arrives {arrival}." if at else ""))
+    emit(sent, sent.id if quiet else f"Sent {sent.id} {where}." + (f" It arrives {arrival}." if at else ""))
     if not wants_json():
         for warning in sent.warnings:
             warn(warning)

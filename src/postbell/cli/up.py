@@ -23,8 +23,8 @@ folder = click.Path(file_okay=False, path_type=Path)
 @click.option("--home", type=folder, help="Where the hub keeps its files.  [default: POSTBELL_HOME, else ~/.postbell]")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True, help="0 picks a free one.")
-@click.option("--database", metavar="URL", help="postgresql://… or sqlite:///PATH.  [default: HOME/postbell.db]")
-@click.option("--agents", type=folder, help="The folder of agents to run.  [default: HOME/agents]")
+@click.option("--database", metavar="URL", help="postgresql://… or sqlite:///PATH.  [default: postbell.db in the home]")
+@click.option("--agents", type=folder, help="The folder of agents to run.  [default: agents in the home]")
 @click.option("--demo", is_flag=True, help="Add the example team, to play with.")
 def up(home: Path | None, host: str, port: int, database: str | None, agents: Path | None, demo: bool) -> None:
     """Start the hub, and a runner for this machine's agents."""

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from postbell.client.bridges import Bridges
 from postbell.client.credentials import find_token, find_url
 from postbell.client.logins import Logins
-from postbell.client.nouns import Agents, Audit, Jobs, Members, Runs, Schedules, Sessions
+from postbell.client.nouns import Agents, Audit, Jobs, Members, Runs, Schedules, Sessions, listed
 from postbell.client.transport import Transport, segment
 from postbell.wire import mail
 from postbell.wire.base import MAX_ATTACHMENT_BYTES, Input, Page
@@ -81,7 +81,7 @@ class Client:
         idempotency_key: str | None = None,
     ) -> mail.Sent:
         request = mail.Send(
-            to=_listed(to),
+            to=listed(to),
             subject=subject,
             body=body,
             kind=kind,
@@ -89,21 +89,25 @@ class Client:
             due=due,
             at=at,
             reply_to=reply_to,
-            after=_listed(after),
-            expect=_listed(expect),
-            attachments=_listed(attachments),
+            after=listed(after),
+            expect=listed(expect),
+            attachments=listed(attachments),
             notify=notify,
         )
         return self._http.write("/v1/messages", mail.Sent, request, key=idempotency_key)
 
-    def reply(self, id: str, body: str, *, attachments: Sequence[str] = ()) -> mail.Sent:
+    def reply(
+        self, id: str, body: str, *, attachments: Sequence[str] = (), idempotency_key: str | None = None
+    ) -> mail.Sent:
         """A note to the other side of a message."""
-        return self.send((), None, body, reply_to=id, attachments=attachments)
+        return self.send((), None, body, reply_to=id, attachments=attachments, idempotency_key=idempotency_key)
 
     def import_entries(self, entries: Sequence[mail.ImportEntry]) -> list[mail.Imported]:
         return self._http.write("/v1/imports", Page[mail.Imported], mail.Import(list(entries))).items
 
-    def attach(self, name: str, content: bytes, *, idempotency_key: str | None = None) -> Attachment:
+    def attach(self, name: str, content: bytes | str, *, idempotency_key: str | None = None) -> Attachment:
+        """Store a file, for the `attachments` of a `send`, `reply` or `done`. Text is stored as UTF-8."""
+        content = content.encode() if isinstance(content, str) else bytes(memoryview(content))
         if len(content) > MAX_ATTACHMENT_BYTES:
             raise TooLarge(f"{name} is over the 25 MiB limit for an attachment. Send its path or a link instead.")
         path = f"/v1/attachments?{urlencode({'name': name}, errors='replace')}"
@@ -145,16 +149,16 @@ class Client:
         return self._move(id, "progress", mail.Progress(note))
 
     def block(self, id: str, reason: str, *, on: Sequence[str] = ()) -> Delivery:
-        return self._move(id, "block", mail.Block(reason, _listed(on)))
+        return self._move(id, "block", mail.Block(reason, listed(on)))
 
     def done(
         self, id: str, summary: str = "", *, attachments: Sequence[str] = (), attempt: int | None = None
     ) -> Delivery:
-        return self._move(id, "done", mail.Done(summary, _listed(attachments), attempt))
+        return self._move(id, "done", mail.Done(summary, listed(attachments), attempt))
 
     def done_notes(self, ids: Sequence[str]) -> list[Delivery]:
         """Close several notes: all of them, or none."""
-        return self._http.write("/v1/notes/done", Page[Delivery], mail.DoneNotes(_listed(ids))).items
+        return self._http.write("/v1/notes/done", Page[Delivery], mail.DoneNotes(listed(ids))).items
 
     def fail(self, id: str, reason: str) -> Delivery:
         return self._move(id, "fail", mail.Fail(reason))
@@ -171,7 +175,3 @@ class Client:
 
     def _move(self, id: str, verb: str, request: Input) -> Delivery:
         return self._http.write(f"/v1/messages/{segment(id)}/{verb}", Delivery, request)
-
-
-def _listed(values: str | Sequence[str]) -> list[str]:
-    return [values] if isinstance(values, str) else list(values)

@@ -12,6 +12,11 @@ from postbell.wire.errors import Unreachable
 from postbell.wire.mail import Progress
 
 
+def listed(values: str | Sequence[str]) -> list[str]:
+    """One string is one value, not a sequence of letters."""
+    return [values] if isinstance(values, str) else list(values)
+
+
 class Noun:
     def __init__(self, http: Transport) -> None:
         self._http = http
@@ -34,7 +39,7 @@ class Sessions(Noun):
         ttl_seconds: float | None = None,
         scope: Sequence[str] | None = None,
     ) -> members.OpenedSession:
-        request = members.OpenSession(member, kind, ttl_seconds, None if scope is None else [*scope])
+        request = members.OpenSession(member, kind, ttl_seconds, None if scope is None else listed(scope))
         return self._http.write("/v1/sessions", members.OpenedSession, request)
 
     def list(self, query: members.SessionQuery | None = None) -> Page[members.Session]:
