@@ -66,7 +66,7 @@ def run() -> Iterator[Result]:
         ratios[name] = cost_ratio(lambda n, start=start, piece=piece: (start + piece * n).encode())
     worst = max(ratios, key=ratios.__getitem__)
     what = f"Reading cost per byte at {GROWTH} times the size, worst of {len(ratios)} shapes"
-    yield Result(what, f"{ratios[worst]:.2f}× ({worst})", f"under {MOST_RATIO}×", ratios[worst] < MOST_RATIO)
+    yield Result(what, f"{ratios[worst]:.2f} × ({worst})", f"under {MOST_RATIO} ×", ratios[worst] < MOST_RATIO)
     with tempfile.TemporaryDirectory() as folder, HubProcess(Path(folder, "home")) as hub:
         hub.agent("li")
         file = Path(folder, "tasks.csv")

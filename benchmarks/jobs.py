@@ -53,7 +53,7 @@ def deaths(hub, baseline):
     for what, with_supervisor in (("Killed job", False), ("Killed job and supervisor", True)):
         samples = [seconds_until_reported(hub, member, with_supervisor) for _ in range(KILLS)]
         median, worst = statistics.median(samples), max(samples)
-        measured = f"median {median:.3f} s ({median / baseline:.1f}× Python's start-up), worst {worst:.3f} s"
+        measured = f"median {median:.3f} s ({median / baseline:.1f} × `python -c pass`), worst {worst:.3f} s"
         yield Result(f"{what}, until its note exists ({KILLS} kills)", measured, "2 s", worst < 2)
 
 
@@ -70,7 +70,7 @@ def flood(hub, gate):
     gate.write_text("\n")
     eventually(lambda: member.jobs.show(job.id).output_tail.endswith("flooded\n"), timeout=600, pause=0.2)
     peak, kept = peak_bytes(supervisor), job.output.stat().st_size
-    measured = f"{peak / MB:.1f} MB ({peak / idle:.2f}× idle); {kept / MB:.1f} MB kept on disk"
+    measured = f"{peak / MB:.1f} MB ({peak / idle:.2f} × idle); {kept / MB:.1f} MB kept on disk"
     yield Result("The same after 1 GB of output", measured, "under 30 MB, flat", peak < min(30 * MB, idle * 1.1))
     hub.cli("job", "cancel", job.id)
 

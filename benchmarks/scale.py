@@ -1,6 +1,6 @@
 """A million messages beside ten thousand, with 1,000 agents, on SQLite.
 
-Filling takes about ten minutes and 1.5 GB. Set BENCH_STORES to a folder to keep the stores between runs.
+Filling takes five to ten minutes and 1.5 GB. Set BENCH_STORES to a folder to keep the stores between runs.
 """
 
 import os
@@ -79,10 +79,8 @@ def _filters(hub):
         ("Search", "/v1/messages", searches),
         ("Audit filters", "/v1/audit", [*audits, ({}, agent)]),
     ):
-        worst, slowest = max(
-            (_p95(hub, f"{path}?{urlencode(query)}", token), urlencode(query)) for query, token in cases
-        )
-        measured = f"p95 {worst:.0f} ms for the slowest of {len(cases)} queries (`{slowest[:40]}`)"
+        worst = max(_p95(hub, f"{path}?{urlencode(query)}", token) for query, token in cases)
+        measured = f"p95 {worst:.0f} ms for the slowest of {len(cases)} queries"
         yield Result(f"{what}, 1,000,000 messages", measured, "p95 under 100 ms", worst < 100)
 
 
