@@ -52,7 +52,8 @@ class Connection(asyncio.Protocol):
         head, blank, body = self._received.partition(b"\r\n\r\n")
         if blank and len(body) >= int(head.partition(b"content-length: ")[2].partition(b"\r")[0]):
             self._received = b""
-            self._answer.set_result((int(head[9:12]), body))
+            if not self._answer.cancelled():
+                self._answer.set_result((int(head[9:12]), body))
 
 
 @dataclass
