@@ -14,11 +14,12 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks.load import TASK, Connection, alternate, drive, hammer, median_ratio, p99, rate, request, typical
+from benchmarks.load import TASK, Connection, alternate, drive, hammer, median_ratio, p99, pooled, request, typical
 from benchmarks.measure import Result, python_startup, report, timed
 from tests.harness import HubProcess, eventually, free_port
 
-SECONDS = 2
+ROUNDS, SECONDS = 80, 0.25
+"""Turns are short because a shared machine's speed changes from one second to the next."""
 
 
 def run():
@@ -54,17 +55,19 @@ def _throughput(hub, li, echo_port):
     stored = 0
     while stored < 10_000:
         stored += len(hammer(hub.port, sends, 1).latencies)
-    echoes, pages, sent = alternate(
+    turns = alternate(
         lambda: hammer(echo_port, [request("POST", "/echo", body=TASK)] * 16, SECONDS),
         lambda: hammer(hub.port, [request("GET", "/v1/inbox?limit=20", li.token)] * 16, SECONDS),
         lambda: hammer(hub.port, sends, SECONDS),
+        rounds=ROUNDS,
     )
-    yield Result("Bare Litestar echo, 16 connections", f"{typical(echoes, rate):,.0f}/s")
-    ratio, tail = median_ratio(sent, echoes, rate), typical(sent, p99)
-    measured = f"{typical(sent, rate):,.0f}/s, {ratio:.2f} × echo, p99 {tail:.0f} ms"
+    echoes, pages, sent = map(pooled, turns)
+    yield Result("Bare Litestar echo, 16 connections", f"{echoes.rate:,.0f}/s")
+    ratio, tail = sent.rate / echoes.rate, p99(sent)
+    measured = f"{sent.rate:,.0f}/s, {ratio:.2f} × echo, p99 {tail:.0f} ms"
     yield Result("Durable sends, 16 connections", measured, "0.20 × echo, p99 under 50 ms", ratio >= 0.2 and tail < 50)
-    ratio = median_ratio(pages, echoes, rate)
-    measured = f"{typical(pages, rate):,.0f}/s, {ratio:.2f} × echo"
+    ratio = pages.rate / echoes.rate
+    measured = f"{pages.rate:,.0f}/s, {ratio:.2f} × echo"
     yield Result("Inbox page of 20, over 10,000 stored", measured, "0.15 × echo", ratio >= 0.15)
 
 

@@ -99,6 +99,11 @@ def alternate(*loads, rounds=5):
     return list(zip(*[[load() for load in loads] for _ in range(rounds)], strict=True))
 
 
+def pooled(runs):
+    """The runs as one, so that a rare stall, such as a checkpoint, counts in full."""
+    return Load(sum(run.seconds for run in runs), [latency for run in runs for latency in run.latencies])
+
+
 def median_ratio(runs, baselines, figure):
     return statistics.median(figure(run) / figure(base) for run, base in zip(runs, baselines, strict=True))
 
