@@ -182,6 +182,23 @@ def signal_all(processes, number):
             process.send_signal(number)
 
 
+def test_a_hub_that_loses_the_database_just_as_it_starts_serving_stays_up(postgres, start_hub):
+    url = postgres.new_database()
+    hub = start_hub(database=url)
+    eventually(lambda: "/login?code=" in hub.log())
+    hub.stop()
+    postgres.execute(
+        "CREATE FUNCTION hang_up() RETURNS trigger LANGUAGE plpgsql AS "
+        "'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()); RETURN NULL; END';"
+        "CREATE TRIGGER hang_up BEFORE INSERT ON logins EXECUTE FUNCTION hang_up()",
+        url.rpartition("/")[2],
+    )
+    hub = start_hub(database=url)
+    eventually(lambda: "Console" in hub.log() or hub.process.poll() is not None)
+    assert "Console   run `postbell open`" in hub.log()
+    assert send(hub).status < 300
+
+
 def test_a_hub_without_the_audit_key_is_told_where_to_get_it(pair, make_hub):
     with refused("wrong_audit_key", "Copy audit.key"):
         make_hub(database=pair.url)

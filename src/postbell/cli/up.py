@@ -1,5 +1,6 @@
 """postbell up."""
 
+import contextlib
 import os
 import shlex
 import shutil
@@ -12,6 +13,7 @@ import click
 from postbell.cli.output import print_json, say, wants_json
 from postbell.client import Client
 from postbell.files import default_home
+from postbell.wire.errors import Unavailable
 
 if TYPE_CHECKING:
     from postbell.compose.serving import Serving
@@ -40,13 +42,15 @@ def up(home: Path | None, host: str, port: int, database: str | None, agents: Pa
 
 def _greet(served: "Serving", home: Path, team: Path, demo: bool) -> None:
     names = served.runner.agents if served.runner else []
-    with Client(served.url, served.owner_token) as owner:
-        console = owner.logins.link().url
+    console = _sign_in_link(served)
     if wants_json():
         print_json({"url": served.url, "console": console, "home": str(home), "agents": names})
     else:
         say(f"Postbell is listening on {served.url}", bold=True)
-        say(f"  Console   {console}  (works once; `postbell open` makes another)")
+        if console:
+            say(f"  Console   {console}  (works once; `postbell open` makes another)")
+        else:
+            say("  Console   run `postbell open` for a link; the store cannot be written to just now")
         say(f"  API docs  {served.url}/schema")
         say(f"  Home      {home}")
         say(f"  Agents    {', '.join(names[:20]) + (' …' if len(names) > 20 else '') or f'none yet in {team}'}")
@@ -54,6 +58,13 @@ def _greet(served: "Serving", home: Path, team: Path, demo: bool) -> None:
         for step in _next_steps(home, names, demo):
             say(f"  {step}")
     sys.stdout.flush()
+
+
+def _sign_in_link(served: "Serving") -> str | None:
+    """The hub is serving by now, and outlasts an outage of its store. The lack of a link must not end it."""
+    with contextlib.suppress(Unavailable), Client(served.url, served.owner_token) as owner:
+        return owner.logins.link().url
+    return None
 
 
 def _next_steps(home: Path, names: list[str], demo: bool) -> list[str]:
