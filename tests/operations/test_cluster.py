@@ -1,5 +1,7 @@
 """Several hubs, as real processes, on one PostgreSQL database."""
 
+import http.client
+import json
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -197,6 +199,29 @@ def test_a_hub_that_loses_the_database_just_as_it_starts_serving_stays_up(postgr
     eventually(lambda: "Console" in hub.log() or hub.process.poll() is not None)
     assert "Console   run `postbell open`" in hub.log()
     assert send(hub).status < 300
+
+
+def test_a_hub_whose_start_fails_never_calls_itself_healthy(postgres, start_hub):
+    url = postgres.new_database()
+    hub, name = start_hub(database=url), url.rpartition("/")[2]
+    hub.stop()
+    # Its runner's session is opened after its port, so the start can be held there and then broken.
+    postgres.execute(
+        "CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(60); RETURN NEW; END';"
+        "CREATE TRIGGER stall BEFORE INSERT ON sessions FOR EACH ROW WHEN (NEW.kind = 'runner') "
+        "EXECUTE FUNCTION stall()",
+        name,
+    )
+    hub.spawn()
+    stalled = f"SELECT pid FROM pg_stat_activity WHERE datname = '{name}' AND wait_event = 'PgSleep'"
+    ((backend,),) = eventually(lambda: postgres.execute(stalled))
+    with closing(http.client.HTTPConnection("127.0.0.1", hub.port, timeout=30)) as probe:
+        probe.request("GET", "/healthz")
+        assert hub.http("GET", "/nowhere").status == 404  # By this answer, the probe is waiting too.
+        postgres.execute(f"SELECT pg_terminate_backend({backend})")
+        answer = probe.getresponse()
+        assert (answer.status, json.load(answer).get("code")) == (503, "shutting_down")
+    assert hub.process.wait(30) == 6
 
 
 def test_a_hub_without_the_audit_key_is_told_where_to_get_it(pair, make_hub):

@@ -38,8 +38,7 @@ class Listener:
                     await self._nudged.wait()
             except TimeoutError:
                 return False
-        if self._signals.closed:
-            raise Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
+        self._signals.require_open()
         self._nudged.clear()
         return True
 
@@ -48,6 +47,10 @@ class Signals:
     def __init__(self) -> None:
         self._listeners: dict[str, set[Listener]] = {}
         self.closed = False
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
 
     @contextmanager
     def listen(self, topics: Iterable[str]) -> Iterator[Listener]:

@@ -23,6 +23,7 @@ from postbell.wire.team import Health
 async def healthz(request: AnyRequest) -> Health:
     hub = hub_of(request)
     await hub.ready.wait()
+    hub.signals.require_open()  # A start that fails also ends the wait.
     hub.require_sweeping()
     return Health("ok", __version__)
 
