@@ -4,6 +4,7 @@ import signal
 import sqlite3
 import zipfile
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -291,8 +292,40 @@ def test_after_a_restore_into_another_database_the_home_uses_that_one(hub, postg
     file = command("backup", "--json").json["file"]
     hub.owner.send("owner", "Only in the old store")
     hub.stop()
-    assert command("restore", file, database=postgres.new_database()).code == 0
+    (hub.home / "postbell.toml").write_text("rate_limit = 7\n")
+    token = (hub.home / "owner.token").read_text()
+    kept = Path(command("restore", file, "--json", database=postgres.new_database()).json["kept"])
     assert command("backup", tmp_path, "--json").json["messages"] == 0
+    assert [(kept / name).read_text() for name in ("owner.token", "postbell.toml.old")] == [token, "rate_limit = 7\n"]
+
+
+def test_a_restore_into_another_store_leaves_the_home_of_a_live_hub_alone(hub, command, tmp_path):
+    file, token = command("backup", "--json").json["file"], (hub.home / "owner.token").read_text()
+    assert command("restore", file, "--json", database=tmp_path / "trial.db").json["code"] == "store_in_use"
+    assert (hub.home / "owner.token").read_text() == token and not (hub.home / "postbell.toml").exists()
+
+
+def test_a_forgotten_database_flag_does_not_pick_a_leftover_store(hub, make_hub, command, small_backup, tmp_path):
+    hub.stop()
+    elsewhere = make_hub(database=str(tmp_path / "elsewhere.db"))
+    elsewhere.owner.send("owner", "In the store that is served")
+    elsewhere.stop()
+    for args in (["backup"], ["restore", small_backup, "--replace"]):
+        assert "last served another SQLite file" in command(*args).err
+    assert command("backup", "--json", database=tmp_path / "elsewhere.db").json["messages"] == 1
+    make_hub()
+    assert command("backup", tmp_path, "--json").json["messages"] == 0
+
+
+def test_a_damaged_attachment_stops_a_restore_or_a_move(hub, postgres, command, tmp_path):
+    populate(hub)
+    hub.stop()
+    with closing(sqlite3.connect(hub.home / "postbell.db")) as store, store:
+        store.execute("UPDATE blobs SET content = x'00'")
+    restore = ["restore", command("backup", "--json").json["file"], "--home", tmp_path / "new"]
+    for args in (restore, ["migrate-store", postgres.new_database()]):
+        assert command(*args, "--json").json["code"] == "damaged_attachment"
+    assert command(*restore, "--accept-flaws").code == 0
 
 
 def test_a_team_can_be_moved_after_the_setting_was_changed(hub, postgres, command, monkeypatch):

@@ -27,7 +27,7 @@ _home = click.option(
 )
 _database = click.option("--database", metavar="URL", help="As for `up`.  [default: the home's store]")
 _accept_flaws = click.option(
-    "--accept-flaws", is_flag=True, help="Go on though the audit does not verify. The audit records that you did."
+    "--accept-flaws", is_flag=True, help="Go on though the audit or an attachment does not verify."
 )
 
 
@@ -60,6 +60,7 @@ def backup(file: str | None, home: Path | None, database: str | None) -> None:
     if file and path and file.endswith("/") and not path.is_dir():
         raise Invalid(f"There is no folder {file}. Create or mount it, or name a file.", "backup_failed")
     opened = _existing(home, database)
+    opened.require_named_store()
     done = back_up(opened, opened.database(), path, meter)
     counts = f"{plural(done.messages, 'message')}, {plural(done.attachments, 'attachment')}"
     emit(done, f"Backed up {counts} and {plural(done.events, 'audit event')} to {done.file}")
@@ -75,7 +76,7 @@ def backup(file: str | None, home: Path | None, database: str | None) -> None:
 def restore(file: Path, home: Path | None, database: str | None, replace: bool, accept_flaws: bool) -> None:
     """Restore a backup, into either kind of store. Stop the hubs first.
 
-    The audit is verified before anything is changed. Every session is revoked, and the owner gets a new token.
+    The audit and attachments are verified first. Every session is revoked, and the owner gets a new token.
     A --database is written to postbell.toml, so that `up` and `backup` use it too.
     """
     from postbell.compose import restoring

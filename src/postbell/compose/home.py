@@ -1,8 +1,10 @@
 """A hub's home folder: its settings, its store, and the secrets that stay out of the store."""
 
 import contextlib
+import fcntl
 import os
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -14,10 +16,11 @@ from postbell.files import decode_text, sync_folder, write_atomically
 from postbell.hub.settings import Settings, load_settings
 from postbell.store.database import Database, open_database
 from postbell.store.sqlite import SQLite
-from postbell.wire.errors import Invalid
+from postbell.wire.errors import Conflict, Invalid
 from postbell.workspace.agents import agent_folders
 
 _MIN_KEY_CHARS = 32
+_OTHER_STORE_FILE = "other-store"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,44 @@ class Home:
         if isinstance(database, SQLite):
             database.take_over()
         return database
+
+    @contextlib.contextmanager
+    def held(self, *, alone: bool) -> Iterator[None]:
+        """Hubs may share a home. A restore rewrites its token and settings, so it needs the home alone."""
+        try:
+            lock = os.open(self.path / "home.lock", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise Invalid(f"Cannot write to {self.path}: {error.strerror}. Choose another with --home.") from None
+        try:
+            try:
+                fcntl.flock(lock, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            except BlockingIOError:
+                user = "A hub or another restore" if alone else "A restore"
+                raise Conflict(
+                    f"{user} is using {self.path}. Try again once it has stopped, or use another --home.",
+                    "store_in_use",
+                ) from None
+            yield
+        finally:
+            os.close(lock)
+
+    def note_store(self, database: Database) -> None:
+        """Remember a store other than the default one. Not its URL, which may hold a password."""
+        if not isinstance(database, SQLite):
+            write_atomically(self.path / _OTHER_STORE_FILE, "a PostgreSQL database\n")
+        elif database.path != (self.path / "postbell.db").resolve():
+            write_atomically(self.path / _OTHER_STORE_FILE, "another SQLite file\n")
+        else:
+            (self.path / _OTHER_STORE_FILE).unlink(missing_ok=True)
+
+    def require_named_store(self) -> None:
+        """Without the hub's --database, a leftover postbell.db would be taken for the team's store."""
+        if not self.settings.database and (other := self._read(self.path / _OTHER_STORE_FILE)):
+            raise Invalid(
+                f"The hub of {self.path} last served {other}, not postbell.db. Name the store with --database, "
+                "or as `database` in postbell.toml.",
+                "no_store",
+            )
 
     def audit_key(self) -> bytes | None:
         key = (self.settings.audit_key or self._read(self.key_file) or "").strip()

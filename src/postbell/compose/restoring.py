@@ -3,6 +3,8 @@
 A backup is first rebuilt in a scratch SQLite file, migrated and verified there. Only then is the target touched.
 """
 
+import hashlib
+import logging
 import os
 import shutil
 import tempfile
@@ -33,9 +35,11 @@ from postbell.wire.audit import Verification
 from postbell.wire.base import fold_name
 from postbell.wire.errors import Conflict, Invalid
 
+log = logging.getLogger("postbell")
+
 
 class Restored(Struct):
-    """`files` were written to the home. `kept` is the folder with what `--replace` displaced."""
+    """`files` were written to the home. `kept` is the folder with what the restore displaced."""
 
     taken_at: datetime
     messages: int
@@ -73,13 +77,28 @@ class _Work:
                 advance(state.done, state.total or None)
                 with store.step() as tx:
                     check.step(self.act(tx))
-        if state.flaws and not self.accept_flaws:
-            raise Conflict(
-                f"The audit does not verify. {state.flaws[0].reason} Nothing was changed. "
-                "Use an earlier backup, or add --accept-flaws to go on regardless.",
-                "audit_flawed",
-            )
+        if state.flaws:
+            self._object(f"The audit does not verify. {state.flaws[0].reason}", "audit_flawed")
+        for name in self._damaged_attachments(store):
+            self._object(f"The attachment {name!r} does not match its checksum.", "damaged_attachment")
         return state
+
+    def _damaged_attachments(self, store: transfer.Tables) -> list[str]:
+        blobs = schema.tables_at(schema.revisions()[-1])["blobs"]
+        with self.meter("Verifying attachments") as advance:
+            rows = Tally(advance, store.count(blobs)).of(store.rows(blobs))
+            damaged = [digest for digest, content in rows if hashlib.sha256(content).hexdigest() != digest]
+        with store.step() as tx:
+            return (
+                tx.column("SELECT name FROM attachments WHERE sha256 IN :damaged", damaged=damaged) if damaged else []
+            )
+
+    def _object(self, flaw: str, code: str) -> None:
+        if not self.accept_flaws:
+            raise Conflict(
+                f"{flaw} Nothing was changed. Use an earlier backup, or add --accept-flaws to go on regardless.", code
+            )
+        log.warning("%s", flaw)
 
     def index(self, store: transfer.Tables, messages: int) -> None:
         seq, done = 0, 0
@@ -104,7 +123,8 @@ def restore(
     home: Home, file: Path, *, replace: bool = False, accept_flaws: bool = False, meter: Meter = unmetered
 ) -> Restored:
     home.require_own_user()
-    with closing(archive.Reader(file)) as backup, closing(_take_over(home)) as target:
+    home.require_named_store()
+    with closing(archive.Reader(file)) as backup, home.held(alone=True), closing(_take_over(home)) as target:
         work, manifest = _Work(home, backup.audit_key, meter, accept_flaws), backup.manifest
         occupied = _check_target(work, target, replace)
         beside = target.path.parent if isinstance(target, SQLite) else home.path
@@ -123,9 +143,11 @@ def restore(
                 _swap_in(draft, target, kept)
             else:
                 _copy_in(work, draft, target, kept, audit.messages)
-    if not _has_key(work):
-        write_atomically(home.key_file, work.key + b"\n", private=True)
-    home.keep_owner_token(token)
+        if not kept and home.owner_token():  # The home's team is in another store, which stays where it is.
+            kept = _keep_secrets(home, home.path)
+        if not _has_key(work):
+            write_atomically(home.key_file, work.key + b"\n", private=True)
+        home.keep_owner_token(token)
     return Restored(
         taken_at=manifest.taken_at,
         messages=audit.messages,
@@ -220,7 +242,7 @@ def _check_target(work: _Work, target: Database, replace: bool) -> bool:
     if (has_team or other_key) and not replace:
         what = "The store already holds a team" if has_team else f"{home.key_file} belongs to another team"
         raise Conflict(
-            f"{what}. Restore into a new --home or --database, or add --replace: what is there now is then kept aside.",
+            f"{what}. Restore into a new --home and an empty store, or add --replace, which keeps this one aside.",
             "store_not_empty",
         )
     return has_team or other_key
@@ -251,9 +273,10 @@ def _rebuild(backup: archive.Reader, path: Path, meter: Meter) -> SQLite:
 
 def _keep_secrets(home: Home, parent: Path) -> Path:
     kept = Path(tempfile.mkdtemp(prefix=f"replaced-{backups.timestamp()}-", dir=parent))
-    for path in (home.key_file, home.path / OWNER_TOKEN_FILE):
-        if path.exists():
-            write_atomically(kept / path.name, path.read_bytes(), private=True)
+    # The settings are renamed: this folder can be served as a home, and they may name the live database.
+    for name, suffix in ((home.key_file.name, ""), (OWNER_TOKEN_FILE, ""), (backups.SETTINGS_FILE, ".old")):
+        if (path := home.path / name).exists():
+            write_atomically(kept / f"{name}{suffix}", path.read_bytes(), private=True)
     return kept
 
 

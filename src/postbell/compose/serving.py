@@ -65,6 +65,7 @@ async def serving(
 ) -> AsyncIterator[Serving]:
     notifications.check_addresses(home.settings)
     async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(home.held(alone=False))
         database = stack.enter_context(contextlib.closing(home.exclusive_database()))
         listener = stack.enter_context(_bind(host, port))
         hub = await stack.enter_async_context(_joined(home, database, clock))
@@ -74,6 +75,7 @@ async def serving(
         listener.listen(_BACKLOG)  # Only now: whoever finds the port open can rely on the owner's token.
         await stack.enter_async_context(_listening(hub, home, listener))
         home.keep_url(url)
+        home.note_store(database)
         runner = None
         if agents:
             record_agents(home.path, agents)
