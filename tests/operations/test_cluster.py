@@ -124,6 +124,7 @@ def test_a_leader_frozen_inside_a_transaction_is_replaced_and_comes_back_as_a_fo
         eventually(lambda: pair.sql("SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'attachments'::regclass"))
         leader.process.send_signal(signal.SIGSTOP)
         try:
+            os.waitpid(leader.process.pid, os.WUNTRACED)  # Until then, its writer thread may still run.
             blocker.commit()
             assert sweeps(other) and pair.hub_ids() == [other.id]
         finally:
