@@ -161,3 +161,38 @@ def test_every_page_fits_and_has_no_serious_accessibility_finding(hub, story, pa
             if page.evaluate("document.documentElement.scrollWidth") > width:
                 findings.append((path, width, "wider than the screen"))
     assert not findings
+
+
+def test_a_draft_outlasts_other_buttons_and_going_back_but_not_its_sending(hub, page):
+    note = hub.agent("li").send("owner", "The report is late", kind="note").id
+    page.goto(f"/messages/{note}")
+    reply = page.locator("#reply textarea")
+    reply.fill("Send what you have.")
+    press(page, "Mark read")
+    told(page, "Marked as read.")
+    expect(reply).to_have_value("Send what you have.")
+    page.get_by_role("link", name="In the audit").click()
+    expect(page.locator("#results")).to_contain_text("Note read")
+    page.go_back()
+    hub.owner.send("owner", "Causes a refresh")
+    expect(page.locator("#top .count")).to_contain_text("1")
+    expect(reply).to_have_value("Send what you have.")
+    press(page, "Send reply")
+    told(page, "Replied to li.")
+    expect(reply).to_have_value("")
+
+
+def test_a_task_typed_while_signed_out_is_there_after_signing_in_again(hub, page):
+    page.goto("/assign")
+    page.get_by_label("To", exact=True).fill("owner")
+    page.get_by_label("Subject").fill("Book the venue")
+    other = page.context.new_page()
+    other.goto("/")
+    press(other, "Sign out")
+    other.wait_for_url("**/login*")
+    press(page, "Assign task")
+    expect(page.get_by_text("Sign in from another tab")).to_be_visible()
+    page.wait_for_load_state()
+    other.goto(hub.owner.logins.link().url)
+    page.go_back()
+    expect(page.get_by_label("Subject")).to_have_value("Book the venue")

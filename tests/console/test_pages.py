@@ -50,7 +50,7 @@ class TestOnBothStores:
         story.li.send("ann", "For Ann", reply_to=story.done)
         story.bob.done(ann.send("bob", "Ann's errand").id, "Run.")
         visitor = Visitor(hub).sign_in(ann.token)
-        assert in_order(visitor.read("/"), "Recently finished", "Ann's errand")
+        assert in_order(visitor.read("/"), "bob", "Stuck", "Recently finished", "Ann's errand")
         answers = {path: visitor.get(path) for path in [*pages(story), f"/messages/{ann.inbox().items[0].id}"]}
         assert {answer.status for answer in answers.values()} == {200, 403}
         seen = " ".join(answer.html for answer in answers.values())
@@ -58,6 +58,13 @@ class TestOnBothStores:
         assert not re.findall("Summarise last|Reconcile|Matched|DNS|March|May I|Thursday|ledger|next week", seen)
         assert visitor.submit("/agents/li/pause").status == 403
         assert visitor.submit(f"/messages/{story.overdue}/cancel").status == 403
+
+
+def test_revoking_the_owners_own_token_says_how_to_get_another(hub, owner):
+    assert "until you restart the hub" in owner.read("/sessions")
+    owner.submit(f"/sessions/{hub.owner.whoami().session}/revoke")
+    assert "restart the hub" in hub.http("GET", "/v1/me").json["detail"]
+    assert hub.restart().http("GET", "/v1/me").status == 200
 
 
 def test_an_empty_hub_shows_how_to_add_the_first_agent(owner):

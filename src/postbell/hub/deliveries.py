@@ -154,6 +154,8 @@ def _finish(act: Act, message: MessageRow, delivery: DeliveryRow, request: Done)
             "missing_deliverable",
         )
     detail = {"summary": summary or None, "attachments": [file.name for file in files] or None}
+    if message.kind == "note":
+        detail["kind"] = "note"
     changes = {"summary": summary or None, "attachments": to_json(files), "reason": None}
     delivery = _close(act, delivery, "done", "done", detail, **changes)
     sender = answerable_for(act, message.sender)

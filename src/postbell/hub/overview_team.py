@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from itertools import pairwise
 
-from postbell.hub import alerts
 from postbell.hub.agents import agent_views
 from postbell.hub.breakers import midnight
 from postbell.hub.cadence import zone
@@ -67,8 +66,11 @@ def cards(act: Act, name: str | None = None) -> list[Card]:
         )
     }
     claims = dict(act.tx.rows("SELECT recipient, count(*) FROM deliveries WHERE lease_until > 0 GROUP BY recipient"))
-    alerted = alerts.visible(act).add("ended_at IS NULL AND message IS NOT NULL")
-    stuck = dict(act.tx.rows(f"SELECT member, count(*) FROM alerts {alerted} GROUP BY member", **alerted.params))
+    stuck = dict(
+        act.tx.rows(
+            "SELECT member, count(*) FROM alerts WHERE ended_at IS NULL AND message IS NOT NULL GROUP BY member"
+        )
+    )
     return [
         Card(agent, tasks.get(agent.name), claims.get(agent.name, 0), stuck.get(agent.name, 0))
         for agent in agent_views(act, name)

@@ -51,7 +51,8 @@ def require_live(act: Act, session: SessionRow) -> None:
             "session_ended",
         )
     if session.ended_at is not None:
-        raise Unauthorized(f"This token was revoked. {_NEW_TOKEN}", "session_ended")
+        restart = " If it is the one in owner.token, restart the hub." if session.member == OWNER else ""
+        raise Unauthorized(f"This token was revoked. {_NEW_TOKEN}{restart}", "session_ended")
 
 
 def create_session(

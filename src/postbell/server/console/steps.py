@@ -71,8 +71,10 @@ _REMARK_CHARS = 400
 ACTIONS = sorted(_PHRASES.items(), key=lambda action: action[1])
 
 
-def phrase(action: str) -> str:
-    return _PHRASES.get(action) or action.replace("_", " ").capitalize()
+def phrase(event: Event) -> str:
+    if event.action == "done" and event.detail.get("kind") == "note":
+        return "Note read"
+    return _PHRASES.get(event.action) or event.action.replace("_", " ").capitalize()
 
 
 def remark(event: Event) -> str:
