@@ -4,7 +4,6 @@ A page's `sh` blocks are run in order, in one shell, against a hub with the exam
 something that a test does not have (an account, another machine, an agent CLI), so its commands are only parsed.
 """
 
-import ast
 import inspect
 import re
 import shlex
@@ -24,6 +23,7 @@ from postbell.client import Client
 from postbell.compose.up import copy_example_team
 from postbell.hub.settings import Settings
 from postbell.wire import errors
+from tests.source import recorded_actions, strings_passed
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "agents/README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -93,33 +93,20 @@ def test_every_setting_is_documented():
     assert [key for key in Settings.__struct_fields__ if not re.search(rf"`\[?{key}]?`", page)] == []
 
 
-def strings_passed(callees, position, *packages):
-    """The literals that the source passes to these functions at this position."""
-    return {
-        argument.value
-        for package in packages
-        for file in (ROOT / "src/postbell" / package).glob("*.py")
-        for call in ast.walk(ast.parse(file.read_text()))
-        if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] in callees
-        for argument in call.args[position : position + 1]
-        if isinstance(argument, ast.Constant) and isinstance(argument.value, str)
-    }
-
-
 def code_words(text):
     return set(re.findall(r"`(\w+)`", text))
 
 
 def test_the_audits_page_lists_exactly_the_actions_that_are_recorded():
-    recorded = strings_passed({"record"}, 0, "hub")
-    recorded |= strings_passed({"move", "revive", "_answer", "_close", "_record"}, 2, "hub")
     table = re.search(r"^\| Actions .*?\n\n", (ROOT / "docs/audit.md").read_text(), re.DOTALL | re.M)[0]
-    assert code_words(table) == recorded
+    assert code_words(table) == recorded_actions()
 
 
 def test_every_error_code_of_the_api_is_documented():
     kinds = {kind.__name__ for kind in errors.PostbellError.__subclasses__()}
-    raised = strings_passed(kinds, 1, "hub", "bridges", "server", "server/api")
+    raised = strings_passed(kinds, 1, "hub", "bridges", "server", "server/api") | strings_passed(
+        {"Unavailable"}, 1, "store"
+    )
     never_over_the_api = {"bad_config", "wrong_audit_key", "link_spent"}
     assert "claimed" in raised
     assert raised - never_over_the_api - code_words((ROOT / "docs/api.md").read_text()) == set()

@@ -56,12 +56,11 @@ def backup(file: str | None, home: Path | None, database: str | None) -> None:
 
     if file in ("", "-"):
         raise Invalid("A backup is written to a file, so that it is whole or absent. Name one, or a folder.")
-    path = Path(file).expanduser() if file else None
-    if file and path and file.endswith("/") and not path.is_dir():
+    if file and file.endswith("/") and not Path(file).expanduser().is_dir():
         raise Invalid(f"There is no folder {file}. Create or mount it, or name a file.", "backup_failed")
     opened = _existing(home, database)
     opened.require_named_store()
-    done = back_up(opened, opened.database(), path, meter)
+    done = back_up(opened, opened.database(), Path(file) if file else None, meter)
     counts = f"{plural(done.messages, 'message')}, {plural(done.attachments, 'attachment')}"
     emit(done, f"Backed up {counts} and {plural(done.events, 'audit event')} to {done.file}")
 

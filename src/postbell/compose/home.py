@@ -17,7 +17,7 @@ from postbell.hub.settings import Settings, load_settings
 from postbell.store.database import Database, open_database
 from postbell.store.sqlite import SQLite
 from postbell.wire.errors import Conflict, Invalid
-from postbell.workspace.agents import agent_folders
+from postbell.workspace.agents import agent_folders, recorded_agents
 
 _MIN_KEY_CHARS = 32
 _OTHER_STORE_FILE = "other-store"
@@ -110,9 +110,7 @@ class Home:
 
     def agents(self) -> dict[str, Path]:
         """Each agent's folder: those that `up` last ran, and any others in HOME/agents."""
-        record = self.path / "agents.path"
-        last = os.fsdecode(record.read_bytes().rstrip(b"\r\n")) if record.exists() else ""
-        return agent_folders(self.path / "agents") | agent_folders(self.path / (last or "agents"))
+        return agent_folders(self.path / "agents") | agent_folders(recorded_agents(self.path))
 
     def require_own_user(self) -> None:
         """What root wrote here, a hub that runs as another user could not read or replace."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
-from postbell.wire.errors import Unavailable
+from postbell.store.database import shutting_down
 
 AUDIT = "audit"
 OUTBOX = "outbox"
@@ -50,7 +50,7 @@ class Signals:
 
     def require_open(self) -> None:
         if self.closed:
-            raise Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
+            raise shutting_down()
 
     @contextmanager
     def listen(self, topics: Iterable[str]) -> Iterator[Listener]:

@@ -67,6 +67,10 @@ def disk_full() -> Unavailable:
     )
 
 
+def shutting_down() -> Unavailable:
+    return Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
+
+
 def open_database(url: str) -> Database:
     """`url` is postgresql://…, sqlite:///PATH, or a plain path."""
     if url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):

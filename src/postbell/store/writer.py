@@ -8,10 +8,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from postbell.store.database import Connection, Database
+from postbell.store.database import Connection, Database, shutting_down
 from postbell.store.tables.members import ReplayRow
 from postbell.store.transaction import Transaction
-from postbell.wire.errors import Unavailable
 
 T = TypeVar("T")
 
@@ -42,7 +41,7 @@ class Writer:
     def submit(self, work: Callable[[Transaction], T], replay_key: str | None) -> asyncio.Future[T]:
         """Resolves once the work is on disk. The work may be run again, so it must only touch its transaction."""
         if self._closed:
-            raise Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
+            raise shutting_down()
         future: asyncio.Future[T] = self._loop.create_future()
         if not self._arrived:
             self._loop.call_soon(self._hand_over)

@@ -45,13 +45,18 @@ def record_agents(home: Path, agents: Path) -> None:
     write_atomically(home / _AGENTS_FILE, os.fsencode(place) + b"\n")
 
 
-def default_agents() -> Path:
+def recorded_agents(home: Path) -> Path:
     """The folder of agents that `up` last ran from this home."""
+    record = home / _AGENTS_FILE
+    recorded = record.read_bytes().rstrip(b"\r\n") if record.exists() else b""
+    return home / os.fsdecode(recorded or b"agents")
+
+
+def default_agents() -> Path:
     try:
-        recorded = (default_home() / _AGENTS_FILE).read_bytes().rstrip(b"\r\n")
+        return recorded_agents(default_home())
     except OSError:
-        recorded = b""
-    return default_home() / os.fsdecode(recorded or b"agents")
+        return default_home() / "agents"
 
 
 def agent_folders(agents: Path) -> dict[str, Path]:
