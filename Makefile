@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint test-runtimes torture bench wheel pins
+.PHONY: run test lint docs test-runtimes torture overnight bench wheel pins
 
 run: .venv/.installed  ## Start the hub. Pass flags with ARGS="--demo --port 9000".
 	@exec $(BIN)/postbell up $(ARGS)
@@ -16,13 +16,19 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.installed  ## Write the CLI and settings references from the code.
+	$(BIN)/python docs/generate.py
+
 CLIS ?= .runtimes
 test-runtimes: .venv/.installed-dev  ## Drive the real agent CLIs, offline. Linux only.
-	tests/runtimes/install.sh $(CLIS)
-	tests/runtimes/offline.sh $(CLIS) $(BIN)/pytest tests/runtimes -m real_runtime $(ARGS)
+	tests/runner/runtimes/install.sh $(CLIS)
+	tests/runner/runtimes/offline.sh $(CLIS) $(BIN)/pytest tests/runner/runtimes -m real_runtime $(ARGS)
 
 torture: .venv/.installed-dev
 	$(BIN)/python -m tests.torture $(ARGS)
+
+overnight: .venv/.installed-dev  ## Leave a scripted team alone with a plan, break things, and judge the morning.
+	$(BIN)/python -m tests.overnight $(ARGS)
 
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -55,13 +55,20 @@ def asks_for(task, pattern):
 
 
 def source(task, *suffixes):
-    """The name and text of the one file that a task attaches, or names in the workspace."""
-    attached = [file["name"] for file in task["attachments"] if file["name"].lower().endswith(suffixes)]
+    """The name and text of the one file that a task attaches, names in the workspace, or gets from the step before."""
+    attached = _files(task["id"], [task], suffixes)
     here = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in suffixes)
-    names = attached or [name for name in here if asks_for(task, rf"(?<![\w./-]){re.escape(name)}\b")]
-    if len(names) != 1:
+    named = [(None, name) for name in here if asks_for(task, rf"(?<![\w./-]){re.escape(name)}\b")]
+    inputs = [file for gate in task["gates"] for file in _files(gate["id"], gate["results"], suffixes)]
+    if len(found := attached or named or inputs) != 1:
         raise CannotDo(f"Attach one {' or '.join(suffixes)} file, or name one of mine: {', '.join(here)}.")
-    return names[0], fetch(task["id"], names[0]) if attached else decode(Path(names[0]).read_bytes())
+    ((id, name),) = found
+    return name, fetch(id, name) if id else decode(Path(name).read_bytes())
+
+
+def _files(id, holders, suffixes):
+    names = [file["name"] for holder in holders for file in holder["attachments"]]
+    return [(id, name) for name in names if name.lower().endswith(suffixes)]
 
 
 def fetch(id, name):

@@ -1,11 +1,11 @@
-"""`python -m benchmarks [NAME...]` prints the rows of docs/performance.md."""
+"""`python -m benchmarks [NAME...]` prints the rows of docs/internals/performance.md."""
 
 import importlib
 import sys
 
 from benchmarks.measure import report
 
-NAMES = ("inbox", "waiters", "runner", "jobs", "imports", "console", "postgres", "scale")
+NAMES = ("inbox", "waiters", "runner", "jobs", "imports", "export", "writer", "console", "postgres", "scale")
 
 if unknown := {*sys.argv[1:]} - {*NAMES}:
     sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from: {', '.join(NAMES)}.")

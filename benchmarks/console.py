@@ -11,9 +11,9 @@ from benchmarks.fill import agent_name, fill
 from benchmarks.measure import Result, report, timed
 from postbell.store.sqlite import SQLiteConnection
 from postbell.wire.jobs import StartJob
-from postbell.wire.runs import PROTOCOL
-from tests.console.visitor import Visitor
+from postbell.wire.runner_protocol import PROTOCOL
 from tests.harness import ThreadHub
+from tests.server.console.visitor import Visitor
 
 MESSAGES, AGENTS = 100_000, 200
 MOST_SECS, MOST_QUERIES = 0.2, 60
@@ -42,10 +42,8 @@ def measure(home):
 
 
 def _page(name, visitor, path):
-    cookie = {"Cookie": "; ".join(f"{key}={value}" for key, value in visitor.cookies.items())}
-
     def load():
-        assert visitor.hub.http("GET", path, token="", headers=cookie).status == 200, path
+        assert visitor.hub.http("GET", path, token="", headers=visitor.credentials()).status == 200, path
 
     with _counting() as queries:
         load()

@@ -3,7 +3,9 @@
 import random
 import time
 
-from postbell.hub import deliveries, members, sending, sessions
+from postbell.hub.core import members
+from postbell.hub.sessions import sessions
+from postbell.hub.work import deliveries, sending
 from postbell.store.tables.members import SessionRow
 from postbell.wire.mail import Done, Send
 from tests.harness import ThreadHub

@@ -1,16 +1,24 @@
 """How soon a `command` agent starts, and what a runner costs while a thousand agents have nothing to do."""
 
+import os
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
 
-from benchmarks.measure import Result, python_startup, report
+from benchmarks.measure import Result, python_startup, report, timed
+from postbell.runner.confinement import places
+from postbell.runner.confinement.cell import Cell
+from postbell.runner.confinement.proof import trial
+from postbell.runner.launcher import launch
+from postbell.runner.ledger import Ledger
+from postbell.runner.machine import Machine
 from tests.harness import POSTBELL, HubProcess, eventually
-from tests.runner.bench import lines, shell, write_agent
+from tests.runner.bench import agent, lines, order, shell, write_agent
 
 SENDS = 31
 IDLE_AGENTS = 1000
@@ -18,12 +26,13 @@ IDLE_SECS = 20
 
 
 def run():
+    yield from _confinement()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        li = write_agent(folder / "agents", shell("echo >> ../starts"))
+        li = write_agent(folder / "agents", shell("echo >> starts"))
         with HubProcess(folder / "home", "--agents", li.parent, max_idle_runs=0, max_runs_per_hour=0) as hub:
             eventually(lambda: hub.owner.agents.list().items)
-            median = statistics.median(_until_started(hub, li / "starts") for _ in range(SENDS))
+            median = statistics.median(_until_started(hub, li / "workspace" / "starts") for _ in range(SENDS))
             ratio = median / python_startup()
             measured = f"{median * 1000:.0f} ms, {ratio:.1f} × `python -c pass`"
             yield Result("Send until a `command` agent has started", measured, "under 15 ×", ratio < 15)
@@ -31,6 +40,32 @@ def run():
             yield Result(
                 f"A runner with {IDLE_AGENTS:,} idle agents", f"{share:.1%} of a core", "under 2%", share < 0.02
             )
+
+
+def _confinement():
+    """Running `true` kept and confined, for a user whose home has 50 entries, less running it bare."""
+    with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, HOME=scratch):
+        home = Path(scratch, ".postbell")
+        for number in range(25):
+            Path(scratch, f".dotfile{number}").write_text("setting\n" * 100)
+            Path(scratch, f"folder{number}").mkdir()
+        config, machine = agent(home / "agents", shell("true")), Machine("", home, Ledger(home, home / "agents"))
+        config.workspace.mkdir()
+
+        def start(confined):
+            cell = Cell(machine.bounds(config, order()), home / "run", home / "home", os.environ) if confined else None
+            launch(["true"], config.workspace, os.environ, cell=cell, kept=confined).communicate()
+            return cell
+
+        startup = python_startup()
+        for mechanism in ("namespaces", "landlock"):
+            if trial(mechanism) is None:
+                with mock.patch.object(places, "proven_mechanism", return_value=mechanism):
+                    added = statistics.median(
+                        timed(lambda: start(True).close()) - timed(lambda: start(False)) for _ in range(SENDS)
+                    )
+                measured = f"{added * 1000:.0f} ms, {added / startup:.1f} × `python -c pass`"
+                yield Result(f"What confinement by {mechanism} adds to a run", measured, "under 50 ms", added < 0.05)
 
 
 def _until_started(hub, starts):

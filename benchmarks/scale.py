@@ -68,7 +68,7 @@ def _filters(hub):
     week_ago = (datetime.now(UTC) - timedelta(days=7)).isoformat()
     name, agent = agent_name(500), hub.session(agent_name(500)).token
     message = hub.owner.search("ticket500").items[0].id
-    words = ("weekly", "quarterly", "ticket123456", "renew certificate", "cert*", "week*", "absent")
+    words = ("weekly", "quarterly", "ticket123456", "renew certificate", "cert", "tick", "123", "absent")
     searches = [({"q": text}, token) for text in words for token in (None, agent)]
     searches += [(filters, None) for filters in ({"to": name}, {"state": "open"}, {"q": "weekly", "state": "failed"})]
     audits = [{"action": "done"}, {"action": "denied"}, {"member": "owner"}, {"member": name}, {"message": message}]

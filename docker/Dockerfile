@@ -4,6 +4,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 COPY agents agents
+COPY demo demo
 COPY prompts prompts
 RUN python -m venv /opt/postbell \
     && /opt/postbell/bin/pip install --no-cache-dir --constraint constraints.txt .
@@ -19,6 +20,6 @@ WORKDIR /data
 VOLUME /data
 EXPOSE 8750
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
-    CMD ["python", "-c", "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:8750/healthz', timeout=4)"]
+    CMD ["python", "-c", "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:8750/healthz?only=serving', timeout=4)"]
 ENTRYPOINT ["postbell"]
 CMD ["up", "--host", "0.0.0.0"]

@@ -1,5 +1,5 @@
 # PostgreSQL, two hubs behind TLS, and a runner that can reach neither the database nor the owner's token.
-# See docs/postgresql.md.
+# See docs/how-to/deploy.md.
 name: postbell-team
 
 x-postbell: &postbell

@@ -1,4 +1,4 @@
-# One hub with the embedded store, reachable from this machine only. See docs/operations.md.
+# One hub with the embedded store, reachable from this machine only. See docs/how-to/deploy.md.
 name: postbell
 
 services:

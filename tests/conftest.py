@@ -1,9 +1,25 @@
+import functools
+import gc
+import io
 import os
 
 import pytest
 
+from postbell.store import sqlite
+from tests.command_line import run_command
 from tests.harness import HubProcess, ThreadHub
 from tests.postgres import PostgresServer, find_programs
+
+
+def pytest_configure():
+    # No test cuts the power, so hubs on a thread need not wait for the disk. Hubs started as processes still do.
+    sqlite._PRAGMAS = (*sqlite._PRAGMAS, "synchronous = OFF")
+    gc.set_threshold(50_000, 20, 20)
+
+
+def pytest_collection_finish():
+    """The modules and the collected tests live to the end, and each full collection would scan them again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -17,11 +33,19 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(autouse=True)
 def _own_home(monkeypatch, tmp_path):
-    """No test can reach the hub or the token of whoever runs the suite."""
+    """No test can reach the hub, the token, the keyboard or the desktop of whoever runs the suite."""
     for name in [name for name in os.environ if name.startswith("POSTBELL_") and "_TEST_" not in name]:
         monkeypatch.delenv(name)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO()))
     monkeypatch.setenv("POSTBELL_HOME", str(tmp_path / "home"))
-    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    for name in ("PYTHONDONTWRITEBYTECODE", "DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def cli(capsys):
+    """cli(*words, token=None, database=None, code=0) runs a command in this process, and checks its exit code."""
+    return functools.partial(run_command, capsys)
 
 
 @pytest.fixture(scope="session")

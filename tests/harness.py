@@ -47,6 +47,11 @@ def clean_environment(**variables):
     return kept | {name: str(value) for name, value in variables.items()}
 
 
+def files_holding(folder, text):
+    """Searched by another process: closing a store's file in this one would drop the hub's locks on it."""
+    return subprocess.run(["grep", "-rlaF", text, folder], capture_output=True, text=True).stdout.split()
+
+
 class Team:
     """What a test does with a hub, however it is run."""
 
@@ -86,7 +91,7 @@ class Team:
         return next(row for row in self.owner.show(message_id).deliveries if to in (None, row.to))
 
     def events(self, **filters):
-        return self.owner.audit.list(AuditQuery(limit=1000, **filters)).items
+        return self.owner.audit.list(AuditQuery(limit=1000, notes=True, **filters)).items
 
     def http(self, method, path, body=None, token=None, headers=None):
         """One raw request, as the owner unless `token` says otherwise ("" for none). No redirect is followed."""
@@ -141,7 +146,7 @@ class ThreadHub(Team):
     def start(self):
         from postbell.compose.home import Home
         from postbell.compose.serving import serving
-        from postbell.hub.settings import Settings
+        from postbell.hub.core.settings import Settings
 
         self.home.mkdir(parents=True, exist_ok=True)
         if not self.settings.get("database") and not (self.home / "postbell.db").exists():
@@ -186,7 +191,7 @@ class ThreadHub(Team):
 
     def do(self, work, *args):
         """Run `work(act, *args)` in a write transaction, as the hub."""
-        return self.run(self.hub.do(work, *args))
+        return self.run(self.hub.write_unchecked(work, *args))
 
     def sweep(self):
         from postbell.hub.sweeps import sweep

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from tests.harness import free_port
 
+_THROWAWAY = " -c fsync=off -c autovacuum=off -c wal_level=minimal -c max_wal_senders=0"
+
 
 def find_programs():
     """The folder that holds initdb and pg_ctl, or None."""
@@ -39,7 +41,7 @@ class PostgresServer:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(self):
-        options = f"-p {self.port} -k '' -h 127.0.0.1" + ("" if self._durable else " -c fsync=off")
+        options = f"-p {self.port} -k '' -h 127.0.0.1" + ("" if self._durable else _THROWAWAY)
         self._run("pg_ctl", "start", "-w", "-l", str(self._folder / "log"), "-o", options)
 
     def stop(self, check=True):
@@ -60,6 +62,9 @@ class PostgresServer:
         name = f"team_{next(self._numbers)}"
         self.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
+
+    def drop(self, url):
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
     def _run(self, program, *args, check=True):
         command = [self._programs / program, "-D", self._folder / "data", *args]

@@ -11,15 +11,9 @@ def strings_passed(callees, position, *packages):
     return {
         argument.value
         for package in packages
-        for file in (SOURCE / package).glob("*.py")
+        for file in (SOURCE / package).rglob("*.py")
         for call in ast.walk(ast.parse(file.read_text()))
         if isinstance(call, ast.Call) and ast.unparse(call.func).rpartition(".")[2] in callees
         for argument in call.args[position : position + 1]
         if isinstance(argument, ast.Constant) and isinstance(argument.value, str)
     }
-
-
-def recorded_actions():
-    """The actions that the hub passes on to the audit."""
-    moves = strings_passed({"move", "revive", "_answer", "_close", "_record"}, 2, "hub")
-    return moves | strings_passed({"record"}, 0, "hub")

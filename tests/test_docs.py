@@ -17,16 +17,17 @@ from typing import get_args, get_origin, get_type_hints
 import click
 import pytest
 
+from docs import generate
 from postbell.cli import COMMANDS
 from postbell.cli.root import Root
 from postbell.client import Client
 from postbell.compose.up import copy_example_team
-from postbell.hub.settings import Settings
+from postbell.hub.core.actions import Action
 from postbell.wire import errors
-from tests.source import recorded_actions, strings_passed
+from tests.source import strings_passed
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "agents/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "agents/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TOOLS = ("cat", "curl", "grep", "mkdir", "sh", "sleep", "tar", "gzip")
 
 
@@ -88,9 +89,14 @@ def test_links_and_test_paths_lead_somewhere(page):
         assert (ROOT / path).exists(), path
 
 
-def test_every_setting_is_documented():
-    page = (ROOT / "docs/settings.md").read_text()
-    assert [key for key in Settings.__struct_fields__ if not re.search(rf"`\[?{key}]?`", page)] == []
+@pytest.mark.parametrize("page", generate.PAGES, ids=named)
+def test_a_generated_reference_says_what_the_code_says(page):
+    assert page.read_text() == generate.PAGES[page](), "Run `make docs`."
+
+
+def test_the_readme_leads_to_every_page():
+    linked = {ROOT / target for target in re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text())}
+    assert set((ROOT / "docs").rglob("*.md")) <= linked
 
 
 def code_words(text):
@@ -98,22 +104,20 @@ def code_words(text):
 
 
 def test_the_audits_page_lists_exactly_the_actions_that_are_recorded():
-    table = re.search(r"^\| Actions .*?\n\n", (ROOT / "docs/audit.md").read_text(), re.DOTALL | re.M)[0]
-    assert code_words(table) == recorded_actions()
+    table = re.search(r"^\| Actions .*?\n\n", (ROOT / "docs/reference/audit.md").read_text(), re.DOTALL | re.M)[0]
+    assert code_words(table) == set(Action)
 
 
 def test_every_error_code_of_the_api_is_documented():
     kinds = {kind.__name__ for kind in errors.PostbellError.__subclasses__()}
-    raised = strings_passed(kinds, 1, "hub", "bridges", "server", "server/api") | strings_passed(
-        {"Unavailable"}, 1, "store"
-    )
+    raised = strings_passed(kinds, 1, "hub", "bridges", "server") | strings_passed({"Unavailable"}, 1, "store")
     never_over_the_api = {"bad_config", "wrong_audit_key", "link_spent"}
     assert "claimed" in raised
-    assert raised - never_over_the_api - code_words((ROOT / "docs/api.md").read_text()) == set()
+    assert raised - never_over_the_api - code_words((ROOT / "docs/reference/api.md").read_text()) == set()
 
 
 def test_the_python_examples_run(hub, monkeypatch):
-    send, work, page = blocks(ROOT / "docs/python.md", "python")
+    send, work, page = blocks(ROOT / "docs/reference/python.md", "python")
     li = hub.owner.sessions.open(hub.owner.members.add("li").name).token
     exec(send, {})
     with monkeypatch.context() as patch:
@@ -128,7 +132,9 @@ def is_error(kind):
 
 
 def test_the_public_python_names_are_the_clients_methods_and_every_type_that_they_use():
-    rows = re.findall(r"^\| `((?:client|postbell)[\w.]*)` \| (.*) \|$", (ROOT / "docs/python.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `((?:client|postbell)[\w.]*)` \| (.*) \|$", (ROOT / "docs/reference/python.md").read_text(), re.M
+    )
     listed = {place: code_words(names) for place, names in rows}
     client = Client("http://localhost", "unused")
     nouns = {name: noun for name, noun in vars(client).items() if name[0] != "_" and name != "url"}
@@ -142,6 +148,7 @@ def test_the_public_python_names_are_the_clients_methods_and_every_type_that_the
             used.add(kind)
             follow([*get_type_hints(kind).values()])
 
+    follow([*get_type_hints(Client.__init__).values()])
     for place, holder in {"client": client, **{f"client.{name}": noun for name, noun in nouns.items()}}.items():
         names = {name for name in dir(holder) if name[0] != "_" and name not in nouns}
         assert listed.pop(place) == names

@@ -16,7 +16,8 @@ from postbell.wire.audit import AuditQuery
 from postbell.wire.base import DAY
 from postbell.wire.errors import Conflict, Forbidden, Unauthorized
 from postbell.wire.mail import OPEN_STATES, InboxQuery, MessageQuery
-from postbell.wire.runs import AgentSpec, Heartbeat, Order, RunQuery
+from postbell.wire.runner_protocol import AgentSpec, Order
+from postbell.wire.runs import Heartbeat, RunQuery
 from postbell.wire.team import AddSchedule
 from tests.hub.by_hand import HandRunner
 
@@ -76,7 +77,7 @@ class Week:
         if fault == "hub":
             # A killed hub says no goodbye, so its successor finds it still listed.
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr("postbell.hub.cluster.leave", lambda act, hub_id: None)
+                patch.setattr("postbell.hub.upkeep.cluster.leave", lambda act, hub_id: None)
                 self.hub.stop()
             self.hub.restart(down_for=gap)
         elif fault == "sleep":
@@ -178,8 +179,11 @@ def test_a_week_of_kills_leaves_nothing_unnoticed_and_never_two_main_runs(make_h
 
     mail = [*everything(lambda cursor: hub.owner.messages(MessageQuery(limit=1000, cursor=cursor)))]
     assert week.sent <= {item.id for item in mail}
-    assert sum(item.state not in OPEN_STATES for item in mail) > len(still_open)
-    finished = everything(lambda cursor: hub.owner.audit.list(AuditQuery(action="done", limit=1000, cursor=cursor)))
+    work = [item for item in mail if not item.subject.startswith("Heartbeat finding")]
+    closed = sum(item.state not in OPEN_STATES for item in work)
+    assert closed > len(work) - closed
+    done = {"action": "done", "notes": True, "limit": 1000}
+    finished = everything(lambda cursor: hub.owner.audit.list(AuditQuery(**done, cursor=cursor)))
     assert {(event.session_kind, event.member == event.recipient) for event in finished} == {("main", True)}
 
     runs = [*everything(lambda cursor: hub.owner.runs.list(RunQuery(kind="main", state="ended", cursor=cursor)))]

@@ -4,6 +4,7 @@ Routes, parameters and field names are checked against the client library's disc
 What the document cannot say (quota, shared drives, the feed) follows Google's guides.
 """
 
+import base64
 import email
 import functools
 import hashlib
@@ -55,6 +56,12 @@ def select(value, fields, schema):
     return chosen
 
 
+def exported(text, *images):
+    """A Doc as Markdown: its text says ![][image1], and the images follow the last line."""
+    encoded = (base64.b64encode(image).decode() for image in images)
+    return text + "".join(f"\n\n[image{n}]: <data:image/png;base64,{data}>" for n, data in enumerate(encoded, 1))
+
+
 class Refusal(Exception):
     def __init__(self, status, reason):
         self.status = status
@@ -75,6 +82,7 @@ class Item:
 @dataclass
 class Google:
     shared_drive: str | None = None
+    member: bool = True  # Of the shared drive. Otherwise only the folder is shared with the account.
     page_size: int = 1000
     empty_pages: bool = False
     quota: bool = True
@@ -146,6 +154,8 @@ class Google:
             fault = planned[1] if planned else self.outage
             if fault and fault != LOST:
                 raise Refusal(*fault)
+            if "driveId" in query and not self.member:
+                raise Refusal(403, "teamDriveMembershipRequired")
             result = getattr(self, name.replace(".", "_"))(query, *upload(query, headers, body))
             if not isinstance(result, bytes):
                 schema = method["response"]["$ref"]
@@ -195,6 +205,8 @@ class Google:
     def files_list(self, query, *_):
         parent, live = re.fullmatch(r"'([\w-]+)' in parents( and trashed = false)?", query["q"]).groups()
         visible = self.listed(query) and (query.get("corpora") == "drive") == bool(self.shared_drive)
+        if not self.member:
+            visible = query.get("supportsAllDrives") == query.get("includeItemsFromAllDrives") == "true"
         items = [item for item in self.items.values() if visible and item.parent == parent]
         items, following = self.page([item for item in items if not (live and item.trashed)], query.get("pageToken"))
         return {"files": [self.describe(item) for item in items], "incompleteSearch": False} | following

@@ -9,7 +9,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from postbell.cli.bridge_login import obtain_credentials
+from postbell.cli.team.bridge_login import obtain_credentials
 from postbell.wire.errors import Invalid
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from postbell.bridges.backend import MAX_FILE_BYTES
 from postbell.bridges.link import Link
+from postbell.hub.bridges import intake
 from postbell.wire.errors import Unavailable
 from tests.bridges.drive_standin import DOC
 
@@ -65,17 +66,20 @@ def test_an_appended_entry_is_a_new_task_and_an_edit_is_a_follow_up_note(rig):
 
 
 def test_a_crash_at_any_commit_neither_loses_nor_repeats_anything(rig, monkeypatch):
-    record, commits = Link.record, iter(range(1000))
+    call, commits = Link.call, iter(range(1000))
 
-    def crash_before_or_after(link, batch):
+    def crash_before_or_after(link, operation, *args):
+        if operation is not intake.record:
+            return call(link, operation, *args)
         turn = next(commits) % 5
         if turn != 1:
-            record(link, batch)
+            call(link, operation, *args)
         if turn in (1, 3):
             raise Unavailable("The hub died here.")
+        return None
 
-    monkeypatch.setattr(Link, "record", crash_before_or_after)
-    monkeypatch.setattr("postbell.bridges.intake._STEPS_PER_COMMIT", 1)
+    monkeypatch.setattr(Link, "call", crash_before_or_after)
+    monkeypatch.setattr("postbell.hub.core.portions.ROOM", 1)
     rig.place.write("li/inbox.md", FIRST + SECOND)
     rig.place.write("li/plain.txt", "Water the plants.")
     for _ in range(25):
@@ -83,7 +87,7 @@ def test_a_crash_at_any_commit_neither_loses_nor_repeats_anything(rig, monkeypat
             rig.poll(after=rig.SETTLE)
         except Unavailable:
             rig.restart()
-    monkeypatch.setattr(Link, "record", record)
+    monkeypatch.setattr(Link, "call", call)
     rig.settle()
     assert sorted(rig.subjects("li")) == ["Count the stock", "Order labels", "plain"]
     assert rig.place.names("li/postbell") == sorted(f"{message.id}.md" for message in rig.mail("li"))
@@ -247,3 +251,85 @@ def test_a_google_doc_is_one_message_though_it_is_named_while_it_is_edited(drive
         "Untitled document.md",
         task.id,
     )
+
+
+def finish_all(rig):
+    for item in rig.li.inbox().items:
+        rig.li.done(item.id, "Booked.")
+
+
+@pytest.mark.parametrize(
+    ("name", "weeks"),
+    [
+        ("expenses.txt", ["Taxi 12", "Hotel 90\nLast week's are DONE", "Taxi 12"]),
+        ("expenses.pdf", ["%PDF 1", "%PDF 2"]),
+        ("expenses.csv", ["title,description\nBook,Taxi 12\n", "title,description\nBook,Hotel 90\n"]),
+        ("expenses.md", [FIRST, SECOND, FIRST]),
+    ],
+)
+def test_next_weeks_file_under_the_same_name_is_a_new_task(disk_rig, name, weeks):
+    for number, content in enumerate(weeks, 1):
+        disk_rig.place.write(f"li/{name}", content)
+        disk_rig.settle()
+        mail = disk_rig.mail("li")
+        assert [(message.kind, message.reply_to) for message in mail] == [("task", None)] * number
+        assert disk_rig.li.download(mail[-1].attachments[0].id).decode() == content
+        finish_all(disk_rig)
+
+
+def test_an_edit_follows_the_newest_task_of_its_file(rig):
+    for content in ("Taxi 12", "Hotel 90"):
+        finish_all(rig)
+        rig.place.write("li/expenses.txt", content)
+        rig.settle()
+    rig.place.write("li/expenses.txt", "Hotel 95")
+    rig.settle()
+    _, second, edit = rig.mail("li")
+    assert (second.kind, edit.kind, edit.reply_to) == ("task", "note", second.id)
+
+
+@pytest.mark.parametrize("again", ["Taxi 12\r\n", "Taxi 12\n\nDONE, thanks", "Taxi 12 ✅", "Status: done\n\nTaxi 12"])
+def test_saving_a_finished_file_or_marking_it_done_asks_for_no_more_work(disk_rig, again):
+    for content in ("Taxi 12", again):
+        finish_all(disk_rig)
+        disk_rig.place.write("li/expenses.txt", content)
+        disk_rig.settle()
+    assert [message.kind for message in disk_rig.mail("li")].count("task") == 1
+
+
+NUMBERED = "### #{0} · 2027-01-12 · bob → li · status: open\n**Request:** Count shelf {0}.\n\n"
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_entries_that_went_out_while_their_file_was_one_message_are_not_sent_again(disk_rig, monkeypatch, renamed):
+    rig, text = disk_rig, NUMBERED.format(2) + NUMBERED.format(1)
+    with monkeypatch.context() as unknown_shape:
+        unknown_shape.setattr("postbell.formats.FORMATS", {})
+        for written in (NUMBERED.format(1), text):
+            rig.place.write("li/a.md", written)
+            rig.settle()
+    if renamed:
+        rig.place.rename("li/a.md", "li/b.md")
+        rig.settle()
+    rig.place.write("li/b.md" if renamed else "li/a.md", NUMBERED.format(3) + text)
+    rig.settle()
+    assert rig.subjects("li") == ["a", "Edited: a", "Count shelf 3."]
+    assert rig.events("unverified_claim") == []
+
+
+def test_mail_to_all_goes_to_the_folders_member_and_notices_go_nowhere(disk_rig):
+    idle = '{"from": "bob", "text": "{\\"type\\": \\"idle_notification\\"}"}'
+    disk_rig.place.write("li/a.json", f'[{{"from": "bob", "to": "all", "text": "Mop"}}, {idle}]')
+    disk_rig.settle()
+    assert (disk_rig.subjects("li"), disk_rig.subjects("bob")) == (["Mop"], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "subjects"), [("Proofread.md", ["Proofread"]), ("TODO.md", ["Spelling", "Links", "Not sent: li/TODO.md"])]
+)
+def test_a_request_above_a_checklist_is_one_task_unless_the_file_is_called_a_list(disk_rig, name, subjects):
+    text = "Please proofread this\n\n- [ ] Spelling\n- [ ] Links"
+    disk_rig.place.write(f"li/{name}", text)
+    disk_rig.settle()
+    assert disk_rig.subjects("li") == subjects
+    assert disk_rig.mail("li")[0].body == (text if len(subjects) == 1 else "")

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from markdown_it import MarkdownIt
 
-from postbell.hub import bridges_mirror
+from postbell.hub.bridges import mirroring
 
 INDEX = "li/POSTBELL.md"
 
@@ -29,6 +29,17 @@ def test_the_mirror_shows_the_true_state_and_who_finished_it(rig):
         assert expected in rig.place.read(path)
     assert f"{id}.md) | done by li |" in rig.place.read(INDEX).partition("## Recently closed")[2]
     assert id not in rig.place.read("bob/POSTBELL.md")
+
+
+def test_the_mirror_shows_a_held_task_as_held_until_its_cause_is_reopened(rig):
+    cause = rig.owner.send("bob", "Open the warehouse").id
+    id, path = mirrored(rig, after=[cause])
+    rig.owner.cancel(cause)
+    rig.poll()
+    assert f"**State:** held by {cause}" in rig.place.read(path) and f"{id}.md) | held |" in rig.place.read(INDEX)
+    rig.owner.reopen(cause)
+    rig.poll()
+    assert "**State:** blocked" in rig.place.read(path)
 
 
 def test_the_bridges_own_output_never_comes_back_as_mail(rig):
@@ -127,8 +138,8 @@ def test_mail_text_cannot_forge_the_mirrors_structure(disk_rig):
 
 
 def test_the_mirror_stays_bounded_and_shows_old_mail_closing(rig, monkeypatch):
-    monkeypatch.setattr(bridges_mirror, "MAX_OPEN", 2)
-    monkeypatch.setattr(bridges_mirror, "MAX_CLOSED", 1)
+    monkeypatch.setattr(mirroring, "MAX_OPEN", 2)
+    monkeypatch.setattr(mirroring, "MAX_CLOSED", 1)
     ids = [rig.owner.send("li", f"Task {number}").id for number in range(5)]
     rig.li.done(ids[4], "Done.")
     rig.settle()
@@ -155,7 +166,7 @@ def test_an_idle_drive_bridge_makes_one_request_and_no_write(drive_rig, google, 
     drive_rig.settle()
     assert len(drive_rig.place.names("li/postbell")) == 20
     google.requests.clear()
-    for call in ("record", "mailbox", "report_health"):
-        monkeypatch.delattr(f"postbell.bridges.link.Link.{call}")
+    for call in ("intake.record", "mirroring.mailbox", "bridges.report_health"):
+        monkeypatch.delattr(f"postbell.hub.bridges.{call}")
     drive_rig.poll(after=60)
     assert google.requests == ["changes.list"]

@@ -74,6 +74,34 @@ def test_a_folder_that_is_away_is_one_alert_and_not_a_deletion(rig):
     assert len(rig.events("alert")) == 1
 
 
+def test_an_empty_mount_point_is_one_alert_and_nothing_is_built_in_it(disk_rig):
+    rig, mount_point = disk_rig, disk_rig.place.root
+    rig.place.write("li/before.txt", "Sent in good time.")
+    rig.settle()
+    rig.place.set_reachable(False)
+    mount_point.mkdir()
+    rig.place.write("li/during.txt", "Sent in the outage.")
+    rig.settle()
+    rig.restart()
+    rig.settle()
+    with pytest.raises(Invalid, match="is empty"):
+        rig.owner.bridges.check("folder")
+    (alert,) = rig.alerts()
+    assert (str(mount_point) in alert.text, rig.bridge().state, [*mount_point.iterdir()]) == (True, "failing", [])
+    rig.place.set_reachable(True)
+    rig.settle()
+    assert (rig.subjects("li"), rig.alerts(), rig.events("unverified_claim")) == (["before", "during"], [], [])
+
+
+def test_a_folder_that_was_emptied_on_purpose_is_built_again_once_it_holds_a_members_folder(disk_rig):
+    for member in disk_rig.place.names():
+        disk_rig.place.delete(member)
+    disk_rig.settle()
+    (disk_rig.place.root / "li").mkdir()
+    disk_rig.settle()
+    assert (disk_rig.place.names(), disk_rig.alerts()) == (["bob", "li", "owner"], [])
+
+
 def test_one_unreadable_folder_is_an_alert_and_holds_up_no_other_member(disk_rig, monkeypatch):
     rig, real_open = disk_rig, os.open
 
@@ -230,9 +258,10 @@ def test_an_add_that_is_retried_makes_one_bridge(hub, disk):
     assert len(hub.events(action="bridge_add")) == 1
 
 
-def test_the_commands_run_a_bridge_from_adding_to_removing(make_hub, google, drive, tmp_path, capsys):
+def test_the_commands_run_a_bridge_from_adding_to_removing(make_hub, google, drive, tmp_path, cli):
     def run(*args):
-        return Root(COMMANDS).run(["bridge", *args]), "".join(capsys.readouterr())
+        ran = cli("bridge", *args, code=None)
+        return ran.code, ran.out + ran.err
 
     li = make_hub(drive_url=google.url).agent("li")
     (tmp_path / "user.json").write_text(json.dumps(google.user))
@@ -244,8 +273,7 @@ def test_the_commands_run_a_bridge_from_adding_to_removing(make_hub, google, dri
     assert li.show(li.wait(30).messages[0]).subject == "Sweep"
     assert "li/inbox.csv:3:" in run("list")[1]
     drive.write("harvey/task.txt", "For nobody.")
-    with pytest.raises(SystemExit, match="1"):
-        run("check", "drive")
+    assert run("check", "drive")[0] == 1
     assert run("login", "drive", "--credentials", str(tmp_path / "user.json"))[0] == 0
     assert run("remove", "drive")[0] == 0
     assert json.loads(run("list", "--json")[1])["items"] == []

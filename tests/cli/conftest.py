@@ -1,49 +1,13 @@
-import io
-import json
 import subprocess
 import sys
-from typing import NamedTuple
 
 import pytest
-
-from postbell.cli import COMMANDS
-from postbell.cli.root import Root
-
-
-class Ran(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
 
 
 @pytest.fixture(autouse=True)
 def _empty_folder(tmp_path, monkeypatch):
     (tmp_path / "here").mkdir()
     monkeypatch.chdir(tmp_path / "here")
-
-
-@pytest.fixture
-def cli(capsys, monkeypatch):
-    """Runs a command line in this process, and checks its exit code."""
-
-    def run(*words, token=None, code=0):
-        with monkeypatch.context() as patch:
-            patch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO()))
-            if token:
-                patch.setenv("POSTBELL_TOKEN", token)
-            capsys.readouterr()
-            patch.setattr(sys, "argv", ["postbell", *map(str, words)])
-            with pytest.raises(SystemExit) as ending:
-                sys.exit(Root(COMMANDS).run())
-            ran = Ran(ending.value.code, *capsys.readouterr())
-        assert ran.code == code, ran
-        return ran
-
-    return run
 
 
 @pytest.fixture

@@ -8,10 +8,14 @@ import signal
 import subprocess
 import sys
 import termios
+import threading
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from postbell.cli import COMMANDS
+from postbell.cli.root import Root
 from tests.harness import eventually
 
 HOSTILE = "a\x1b[2Jb\x1b]0;title\x07c\x9b31md\u202ee\rf\x08g"
@@ -61,13 +65,48 @@ def test_verifying_on_a_terminal_shows_progress(spawn, owner, monkeypatch):
     assert shown.index("Verifying the audit") < shown.index("intact")
 
 
-def test_piped_input_is_the_body(spawn, owner):
+def shell(script, **options):
+    script = f'postbell() {{ "$0" -m postbell "$@"; }}; {script}'
+    return subprocess.run(["sh", "-c", script, sys.executable], capture_output=True, text=True, **options)
+
+
+def bodies(owner):
+    return {item.subject: owner.show(item.id).body for item in owner.sent().items}
+
+
+@pytest.mark.parametrize(
+    "words", [("send", "li", "Log"), ("reply", "k7f2q"), ("schedule", "add", "li", "Log", "--cron", "0 9 * * *")]
+)
+@pytest.mark.parametrize("source", ["pipe", "file"])
+def test_data_on_stdin_that_nothing_explains_is_refused_and_left_unread(owner, monkeypatch, capsys, words, source):
+    if source == "pipe":
+        reading, writing = os.pipe()
+        os.write(writing, b"b\nc\n")
+        os.close(writing)
+    else:
+        Path("lines").write_text("b\nc\n")
+        reading = os.open("lines", os.O_RDONLY)
+    with os.fdopen(reading) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        assert Root(COMMANDS).run(words) == 2
+        assert re.search("--body-file -.*</dev/null", capsys.readouterr().err)
+        assert (stdin.read(), owner.sent().items) == ("b\nc\n", [])
+        assert Root(COMMANDS).run(["send", "li", "At its end"]) == 0
+
+
+def test_stdin_is_read_to_its_end_when_asked_even_if_it_was_left_non_blocking(owner, monkeypatch):
     reading, writing = os.pipe()
-    os.write(writing, b"piped\n")
-    os.close(writing)
-    out, _ = spawn("send", "li", "Log", "--json", stdin=reading).communicate()
-    os.close(reading)
-    assert owner.show(json.loads(out)["id"]).body == "piped\n"
+    os.set_blocking(reading, False)
+    os.write(writing, b"early, ")
+    threading.Timer(0.2, lambda: (os.write(writing, b"late"), os.close(writing))).start()
+    with os.fdopen(reading) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        assert Root(COMMANDS).run(["send", "li", "Slow", "--body-file", "-"]) == 0
+    assert bodies(owner) == {"Slow": "early, late"}
+
+
+def test_stdin_cannot_be_both_the_body_and_an_attachment(cli, owner):
+    assert "named twice" in cli("send", "li", "Both", "--body-file", "-", "--attach", "-", code=2).err
 
 
 def test_an_open_but_silent_stdin_does_not_hang_a_send(spawn, owner):
@@ -78,14 +117,11 @@ def test_an_open_but_silent_stdin_does_not_hang_a_send(spawn, owner):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere a run's stdin is read only on request.")
-def test_a_runs_prompt_is_never_mailed_but_its_own_pipes_are(owner, monkeypatch):
+def test_a_runs_prompt_is_neither_mailed_nor_in_the_way_but_its_own_pipes_must_be_explained(owner, monkeypatch):
     monkeypatch.setenv("POSTBELL_RUN", "r1")
-    script = '"$0" -m postbell send li Inherited; echo meant | "$0" -m postbell send li Piped; true'
-    subprocess.run(["sh", "-c", script, sys.executable], input=b"the prompt", capture_output=True, check=True)
-    assert {item.subject: owner.show(item.id).body for item in owner.sent().items} == {
-        "Inherited": "",
-        "Piped": "meant\n",
-    }
+    script = 'postbell send li Inherited; echo x | (postbell send li Piped; true); exec "$0" -m postbell send li Last'
+    assert shell(script, input="the prompt").stderr.count("data on stdin") == 1
+    assert bodies(owner) == {"Inherited": "", "Last": ""}
 
 
 def test_a_closed_pipe_ends_the_command_quietly(spawn, owner):

@@ -6,6 +6,7 @@ import json
 from typing import NamedTuple
 
 import openpyxl
+import yaml
 
 
 class Task(NamedTuple):
@@ -97,6 +98,7 @@ SHAPES = {
     "json": ("json", lambda tasks: json.dumps(list(map(record, tasks)), indent=2, ensure_ascii=False)),
     "wrapped json": ("json", lambda tasks: json.dumps({"v": 1, "messages": list(map(record, tasks))}, indent=1)),
     "json lines": ("json", lambda tasks: "".join(json.dumps(record(task)) + "\n" for task in tasks)),
+    "yaml": ("yaml", lambda tasks: yaml.safe_dump({"messages": list(map(record, tasks))}, allow_unicode=True)),
     "xlsx": ("xlsx", lambda tasks: workbook(Tasks=[HEADER, *map(cells, tasks)])),
 }
 

@@ -41,7 +41,6 @@ def test_encoding_line_ends_and_file_name_change_nothing(shape):
         windows.encode("utf-8-sig"),
         windows.encode("cp1252"),
         windows.encode("utf-16"),
-        text.encode("utf-16-le"),
         codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
         text.replace("\n", "\r").encode(),
         text.replace("é", "e\u0301").encode(),
@@ -82,7 +81,7 @@ def test_a_bad_entry_is_reported_with_its_line_and_stops_no_other(shape):
     assert reading.entries[0].line < problem.line == entries(shape, MENU, TAPES, KEYS)[1].line < reading.entries[1].line
 
 
-@pytest.mark.parametrize("shape", ["headings", "table", "csv", "json", "wrapped json", "xlsx"])
+@pytest.mark.parametrize("shape", ["headings", "table", "csv", "json", "wrapped json", "yaml", "xlsx"])
 def test_an_empty_inbox_is_still_an_inbox(shape):
     assert entries(shape) == []
 

@@ -1,5 +1,6 @@
 """Spreadsheets, JSON, and the values in them."""
 
+import csv
 import io
 import zipfile
 from datetime import date, datetime
@@ -72,6 +73,11 @@ def test_titles_empty_rows_and_repeated_headers_are_no_entries_and_other_columns
 def test_a_stray_quote_or_comma_costs_only_its_own_row():
     text = 'to,subject\nli,"Open\nli,Fine\nli,One, two\nli,"Big" sale\nli,"Also, fine"\n'
     assert outline(read(text.encode(), "a.csv")) == ([(3, "Fine"), (5, "Big sale"), (6, "Also, fine")], [2, 4])
+
+
+def test_a_long_cell_is_read_and_the_process_keeps_its_own_csv_limit():
+    (entry,) = column("notes", "b" * 200_000).entries
+    assert (len(entry.body), csv.field_size_limit()) == (200_000, 128 * 1024)
 
 
 def test_entries_past_a_message_s_limits_are_problems():

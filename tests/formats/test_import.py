@@ -9,6 +9,7 @@ import pytest
 
 from postbell.client import Client
 from postbell.wire.errors import Unavailable
+from postbell.wire.mail import ImportEntry, Send
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_one_list_can_be_given_to_two_members(hub, li, run_import):
 
 
 def test_many_rows_and_large_bodies_go_in_batches(li, run_import):
-    rows = [f"li,Shelf {n},{'word ' * 190_000 if n < 9 else ''}\n" for n in range(230)]
+    rows = [f"li,Shelf {n},{'word ' * 190_000 if 100 <= n < 109 else ''}\n" for n in range(230)]
     assert run_import({"a.csv": "to,task,notes\n" + "".join(rows)}) == (0, "Sent 230.\n")
 
 
@@ -81,3 +82,42 @@ def test_a_terminal_shows_progress(li, tmp_path):
             while part := stream.read(4096):
                 drawn += part
     assert (b"Importing" in drawn, b"2/2" in drawn) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "reached"),
+    [
+        ("Bob Senior", ["--to", "bob"], ["bob"]),
+        ("Builder (bob)", ["--to", "li"], ["bob"]),
+        ("The Architect", ["--to", "li"], ["li"]),
+        ("all", ["--to", "li"], ["li"]),
+        ("li, everyone", ["--to", "li,bob"], ["li", "bob"]),
+        ("all", [], []),
+        ("Bobb", ["--to", "li"], []),
+        ("Bobb Senior", ["--to", "li"], []),
+    ],
+)
+def test_a_display_name_or_all_reaches_who_is_meant_and_never_without_a_word(
+    hub, li, run_import, written, options, reached
+):
+    hub.agent("bob")
+    file = {"a.txt": f"From: ann\nTo: {written}\nSubject: Mop\n"}
+    _, report = run_import(file, *options, "--json")
+    assert [name for item in report["items"] if item["outcome"] == "sent" for name in item["to"]] == reached
+    assert (bool(report["warnings"]), bool(report["problems"])) == (bool(reached), not reached)
+    assert "sent" not in outcomes(run_import(file, *options, "--json")[1])
+
+
+def test_a_packet_that_was_imported_with_the_next_inside_it_is_not_sent_again(hub, li, run_import):
+    packets = "".join(f"=== PACKET ===\nfrom: ann\nto: li\n\n{text}\n=== END ===\n" for text in ("Mop.", "Dust."))
+    hub.owner.import_entries(
+        [ImportEntry("cbbfa978fbe1ce4b2cb26135799a3dc5", Send(to=["li"], subject="Mop."))]
+    )  # As the first release stored it.
+    assert outcomes(run_import({"a.md": packets}, "--json")[1]) == ["already_imported", "sent"]
+
+
+def test_a_notice_is_reported_as_skipped(run_import):
+    mailbox = '[{"from": "bob", "text": "Mop"},\n{"from": "bob", "text": "{\\"type\\": \\"idle_notification\\"}"}]'
+    code, report = run_import({"a.json": mailbox}, "--to", "li", "--dry-run", "--json")
+    assert (code, [item["subject"] for item in report["items"]]) == (0, ["Mop"])
+    assert report["warnings"] == ["a.json:2: Skipped a program's notice, which is no mail: idle notification."]

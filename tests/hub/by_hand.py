@@ -2,7 +2,7 @@
 
 from postbell.client.nouns import Runner
 from postbell.client.transport import Transport
-from postbell.wire.runs import PROTOCOL, AgentSpec, Alive, EndRun, Register, Renew, Take
+from postbell.wire.runner_protocol import PROTOCOL, AgentSpec, Alive, EndRun, Register, Renew, Take
 
 
 class HandRunner:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
@@ -11,6 +11,7 @@ from postbell.store.tables.mail import DeliveryRow
 from postbell.wire.errors import Conflict, Forbidden, Invalid, Unauthorized
 
 picks = st.integers(0, 11)
+LOST = ("failed", "cancelled")
 REFUSALS = (Conflict, Forbidden, Invalid, Unauthorized)
 
 
@@ -25,7 +26,7 @@ def test_no_history_breaks_an_invariant(make_hub):
             self.mains = [hub.agent(name) for name in self.names] + [hub.session(self.names[0])]
             self.others = [hub.session(self.names[0], kind) for kind in ("heartbeat", "job", "bridge", "runner")]
             self.messages = [hub.owner.send(self.names, "First").id]
-            self.finished = set()
+            self.finished, self.after = set(), {}
 
         def message(self, pick):
             return self.messages[pick % len(self.messages)]
@@ -40,6 +41,7 @@ def test_no_history_breaks_an_invariant(make_hub):
             waits = [] if after is None else [self.message(after)]
             with contextlib.suppress(Unauthorized):
                 self.messages.append(self.mains[sender % 3].send(self.names[to % 2], "Task", after=waits).id)
+                self.after[self.messages[-1]] = waits
 
         @rule(who=picks, what=picks, on=picks, verb=st.sampled_from(["claim", "progress", "block", "fail", "done"]))
         def work(self, who, what, on, verb):
@@ -93,25 +95,31 @@ def test_no_history_breaks_an_invariant(make_hub):
         @invariant()
         def work_is_finished_by_its_recipient_or_has_a_deadline_that_ends_at_a_person(self):
             rows = self.rows()
-            alerted = hub.do(lambda act: act.tx.rows("SELECT message, member FROM alerts WHERE ended_at IS NULL"))
+            causes = hub.do(lambda act: act.tx.column("SELECT cause FROM alerts WHERE ended_at IS NULL"))
             for row in rows:
                 assert (row.state == "pending") == (row.ring_at is not None)
                 assert (row.state == "claimed") == (row.holder is not None) == (row.lease_until is not None)
                 if row.state == "done":
                     assert (row.closed_by, row.closed_session_kind) == (row.recipient, "main")
                     assert (row.message, row.closed_session) in self.finished
-                if row.closed_at is None:
-                    assert (row.escalate_at is None) == ((row.message, row.recipient) in alerted)
-                else:
-                    assert (row.message, row.recipient) not in alerted
+                if row.held_by != "[]":
+                    assert row.escalate_at or any(cause.split()[1] in row.held_by for cause in causes)
+                    assert any(other.message in row.held_by and other.state in LOST for other in rows)
+                    continue
+                told = f"delivery {row.message} {row.recipient}" in causes
+                assert told == (row.closed_at is None and row.escalate_at is None)
                 if row.waiting_on != "[]":
                     assert any(other.message in row.waiting_on and other.closed_at is None for other in rows)
+                if row.state == "pending" and not row.started:
+                    before = [other for other in rows if other.message in self.after.get(row.message, ())]
+                    assert {other.state for other in before if not other.reassigned_to} <= {"done"}
 
     quick = settings(
         max_examples=4,
         stateful_step_count=40,
         derandomize=True,
         deadline=None,
+        phases=[Phase.generate],
         database=None,
         suppress_health_check=HealthCheck,
     )

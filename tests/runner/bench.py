@@ -5,7 +5,7 @@ import json
 from postbell.runner.process import identify
 from postbell.wire.mail import Ring
 from postbell.wire.resume import Resume, Totals
-from postbell.wire.runs import Order
+from postbell.wire.runner_protocol import Order
 from postbell.workspace.config import load_agent
 from tests.harness import eventually
 

@@ -12,8 +12,8 @@ from tests.runner.bench import lines, process_in, shell, write_agent
 
 # Each run tells the test its PID and its token, so that the test can act as it, and lasts until it is released.
 PUPPET = """
-echo $POSTBELL_TOKEN >> ../tokens; echo $$ >> ../pids; echo working
-until [ -e ../exit-$$ ]; do sleep 0.05; done; echo finished; exit $(cat ../exit-$$)
+echo $POSTBELL_TOKEN >> tokens; echo $$ >> pids; echo working
+until [ -e exit-$$ ]; do sleep 0.05; done; echo finished; exit $(cat exit-$$)
 """
 
 
@@ -21,6 +21,7 @@ class Team:
     def __init__(self, agents, hub):
         self.agents, self.url, self.owner = agents, hub.url, hub.owner
         self.home = agents.parent / "runner-home"
+        self.workspace = agents / "li" / "workspace"
         self.session = hub.owner.sessions.open("owner", "runner")
         self._runners, self._puppets = [], []
 
@@ -61,13 +62,13 @@ class Team:
 
     def puppet(self, number=0):
         """The process of li's nth run, and a client with its token."""
-        process = process_in(self.agents / "li" / "pids", number)
+        process = process_in(self.workspace / "pids", number)
         self._puppets.append(process)
-        return process, Client(self.url, lines(self.agents / "li" / "tokens")[number])
+        return process, Client(self.url, lines(self.workspace / "tokens")[number])
 
     def starts(self):
-        return len(lines(self.agents / "li" / "pids"))
+        return len(lines(self.workspace / "pids"))
 
     def release(self, process, status=0):
-        (self.agents / "li" / "exit").write_text(str(status))
-        (self.agents / "li" / "exit").replace(self.agents / "li" / f"exit-{process.pid}")
+        (self.workspace / "exit").write_text(str(status))
+        (self.workspace / "exit").replace(self.workspace / f"exit-{process.pid}")

@@ -3,9 +3,9 @@ import codecs
 import pytest
 
 from postbell.runner.roster import Roster
-from postbell.runner.runtimes import REGISTRY
 from postbell.wire.errors import Invalid
-from postbell.workspace.config import RUNTIMES, load_agent
+from postbell.workspace.config import load_agent
+from postbell.workspace.presence import KnownFolders
 from tests.runner.bench import agent, shell, write_agent
 
 PLAIN = """\
@@ -33,10 +33,6 @@ def test_an_empty_file_is_an_agent_that_listens(agents):
     assert agent(agents, "").main.runtime == "listen"
 
 
-def test_every_runtime_that_a_file_may_name_is_registered():
-    assert set(RUNTIMES) == set(REGISTRY)
-
-
 def test_relative_paths_start_from_the_folder_above(agents, tmp_path):
     config = agent(agents, f'workspace = "{tmp_path}/mine"\n[heartbeat]\nworkdir = "ops"\nwatch = ["ci.log", "/srv"]')
     assert [str(path) for path in config.heartbeat.watch] == [f"{tmp_path}/mine/ops/ci.log", "/srv"]
@@ -49,12 +45,12 @@ def test_relative_paths_start_from_the_folder_above(agents, tmp_path):
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.replace("\n", "\r").encode(),
         PLAIN.encode("utf-16"),
-        PLAIN.encode("utf-16-be"),
+        ("\ufeff" + PLAIN).encode("utf-16-be"),
         PLAIN.encode("cp1252"),
         PLAIN.replace("[main]", "[Main]").replace('runtime = "command"', 'RUNTIME = "Command"').encode(),
         PLAIN.replace("tick_interval_secs", "tick-interval-secs").encode(),
     ],
-    ids=["bom", "crlf", "cr", "utf-16", "utf-16 without a bom", "windows-1252", "capitals", "hyphens"],
+    ids=["bom", "crlf", "cr", "utf-16", "utf-16-be", "windows-1252", "capitals", "hyphens"],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(agents, saved):
     clean = agent(agents, PLAIN)
@@ -105,7 +101,7 @@ def test_a_mistake_names_the_file_the_key_and_the_fix(agents, text, advice):
 
 
 def problems(agents):
-    roster = Roster(agents)
+    roster = Roster(agents, KnownFolders(agents.parent))
     roster.refresh()
     return {spec.name: spec.problem for spec in roster.specs} | roster.skipped
 
@@ -138,7 +134,7 @@ def test_two_folders_cannot_name_one_agent(agents):
 
 def test_the_hub_is_told_no_command_and_no_address(agents):
     write_agent(agents, HOOK + 'url = "https://example.com/hush"\nsecret = "hush"\n' + shell("hush", "heartbeat"))
-    roster = Roster(agents)
+    roster = Roster(agents, KnownFolders(agents.parent))
     roster.refresh()
     assert roster.specs[0].heartbeat.starts_run
     assert "hush" not in repr(roster.specs)

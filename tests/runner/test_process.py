@@ -3,14 +3,10 @@ import signal
 import sys
 import time
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from postbell.runner.lease import Lease
-from postbell.runner.output import Output, Stream
 from postbell.runner.process import Capture, Identity, identify, stop_group, stop_members, stop_tree
 from tests.harness import eventually
-from tests.runner.bench import TOKEN, process_in
+from tests.runner.bench import process_in
 
 
 def test_a_process_that_ignores_term_is_killed_with_its_group(spawn, tmp_path):
@@ -62,19 +58,6 @@ def test_a_capture_keeps_the_head_and_the_tail():
     for chunk in (b"ab", b"cdef", b"." * 1000, b"uvwxy\xff\0"):
         capture.write(chunk)
     assert capture.text() == "abcd\n[997 bytes left out]\n.....uvwxy\ufffd\ufffd"
-
-
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
-@given(st.lists(st.integers(0, 130), max_size=8))
-def test_secrets_are_removed_wherever_the_pipe_splits_them(cuts):
-    printed = f"a{TOKEN}b, pb_{'x' * 43} and sk-12345678 pb_ sk-".encode()
-    output, heard = Output(), []
-    output.hide([TOKEN, "sk-12345678", "and"])
-    stream = Stream(output, heard.append)
-    for start, end in zip([0, *sorted(cuts)], [*sorted(cuts), None], strict=True):
-        stream.write(printed[start:end])
-    stream.close()
-    assert output.text() == b"".join(heard).decode() == "a[redacted]b, [redacted] and [redacted] pb_ sk-"
 
 
 class Clock:

@@ -42,14 +42,27 @@ def test_after_the_hub_and_its_run_are_killed_one_new_run_takes_all_the_mail(sta
     assert dead.ended_at <= new.started_at
 
 
-def test_a_killed_runners_orphan_is_stopped_before_the_next_run_starts(remote):
+def test_three_crashes_in_a_row_count_against_neither_task_nor_agent(start_hub, make_team, agents):
+    team = make_team(hub := start_hub("--agents", agents))
+    team.add()
+    eventually(team.agent)
+    task = team.send()
+    for number in range(3):
+        team.puppet(number)
+        hub.kill()
+        hub.start()
+    assert team.puppet(3)[1].done(task, "Counted").state == "done"
+    assert [run.outcome for run in team.runs("ended")] == ["lost"] * 3
+    assert (team.agent().breaker, team.owner.alerts().items, team.owner.inbox().items) == (None, [], [])
+
+
+def test_a_run_ends_with_its_killed_runner_and_the_next_runner_reports_it(remote):
     team, runner = remote
     orphan, _ = team.puppet()
     runner.kill()
     runner.wait()
-    assert orphan.alive()
+    eventually(lambda: not orphan.alive())
     team.start()
-    assert not orphan.alive()
     team.puppet(1)
     assert [(run.outcome, run.note) for run in team.runs()] == [
         ("lost", "Its runner died while it was running."),
@@ -67,6 +80,21 @@ def test_a_runner_that_was_frozen_past_the_lease_stops_its_run_on_waking(hub, re
     assert not first.alive()
     runner.terminate()
     assert (runner.wait(), second.alive(), team.runs("ended")[-1].outcome) == (0, False, "stopped")
+
+
+def test_the_run_of_a_frozen_runner_ends_with_its_lease_and_is_lost_not_failed(make_hub, make_team, spawn):
+    team = make_team(make_hub(now=1e9, run_lease_secs=2))
+    team.add()
+    runner = team.start_process(spawn)
+    eventually(team.agent)
+    team.send()
+    process, _ = team.puppet()
+    runner.send_signal(signal.SIGSTOP)
+    try:
+        eventually(lambda: not process.alive())
+    finally:
+        runner.send_signal(signal.SIGCONT)
+    assert team.ended()[0].outcome == "lost"
 
 
 def test_a_remote_run_outlives_a_hub_restart_and_is_not_doubled(hub, make_team):

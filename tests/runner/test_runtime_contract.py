@@ -4,16 +4,22 @@ import os
 
 import pytest
 
-from postbell.runner.runtimes import REGISTRY, runtime_for
+from postbell.runner.runtimes import runtime_for
 from postbell.runner.runtimes.base import Turn
 from postbell.workspace.config import VENDOR_RUNTIMES
+from postbell.workspace.runtimes import RUNTIMES
 from tests.runner.bench import TOKEN, agent, order
 from tests.runner.receiver import SECRET
 
-SETTINGS = {"command": 'command = ["true"]', "webhook": f'url = "https://example.com"\nsecret = "{SECRET}"'}
+SETTINGS = {
+    "check": 'command = ["true"]',
+    "acp": 'command = ["true"]',
+    "command": 'command = ["true"]',
+    "webhook": f'url = "https://example.com"\nsecret = "{SECRET}"',
+}
 GOAL = '[heartbeat]\ngoal = "Watch CI"'
 CASES = {
-    **{name: (name, "main", "") for name, entry in REGISTRY.items() if entry},
+    **{name: (name, "main", "") for name, traits in RUNTIMES.items() if traits.driver},
     **{f"{name} heartbeat": (name, "heartbeat", GOAL) for name in VENDOR_RUNTIMES},
     "command heartbeat": ("listen", "heartbeat", '[heartbeat]\ncommand = ["true"]'),
     "built-in loop": ("listen", "heartbeat", GOAL + '\n[llm]\nprovider = "ollama"\nmodel = "m"'),

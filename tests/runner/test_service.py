@@ -11,7 +11,7 @@ from postbell.runner.ledger import Ledger
 from postbell.runner.line import Line
 from postbell.runner.process import Identity
 from postbell.wire.errors import Conflict, Unauthorized
-from postbell.wire.runs import PROTOCOL, AgentSpec, Register, Take
+from postbell.wire.runner_protocol import PROTOCOL, AgentSpec, Register, Take
 from tests.harness import eventually
 from tests.runner.bench import lines, shell
 from tests.runner.receiver import receiving, webhook
@@ -135,7 +135,7 @@ def test_a_ring_waits_behind_a_long_run_and_starts_when_it_ends(team, hub):
 
 
 def test_a_new_run_waits_for_the_process_that_the_hub_gave_up_on(team, hub):
-    overlap = "for pid in $(cat ../pids); do kill -0 $pid && echo $pid >> ../overlaps; done 2>/dev/null"
+    overlap = "for pid in $(cat pids); do kill -0 $pid && echo $pid >> overlaps; done 2>/dev/null"
     team.add(shell(f"{overlap}; trap 'sleep 0.5; exit' TERM; {PUPPET}"))
     team.start()
     team.send()
@@ -143,19 +143,19 @@ def test_a_new_run_waits_for_the_process_that_the_hub_gave_up_on(team, hub):
     give_up_on_the_run(hub, team)
     team.puppet(1)
     assert not first.alive()
-    assert lines(team.agents / "li" / "overlaps") == []
+    assert lines(team.workspace / "overlaps") == []
 
 
 @pytest.mark.parametrize("script", ["exit 0", "exit 1"])
-def test_runs_that_move_no_mail_open_the_breaker_and_a_person_is_told(team, hub, script):
+def test_runs_that_move_no_mail_set_their_task_aside_and_its_sender_is_told(team, hub, script):
     team.add(shell(script))
     team.start()
     task = team.send()
     for count in (1, 2, 3):
         team.ended(count)
         hub.advance(300)
-    assert (team.agent().breaker, len(team.runs()), team.state(task)) == ("no_progress", 3, "pending")
-    assert [alert.kind for alert in team.owner.alerts().items] == ["breaker"]
+    assert (team.agent().breaker, len(team.runs()), team.state(task)) == (None, 3, "blocked")
+    assert [item.subject for item in team.owner.inbox().items] == ["Set aside: Count the words"]
 
 
 def test_a_webhook_that_answers_200_has_delivered_nothing(team, hub):
@@ -181,7 +181,8 @@ def test_a_recorded_pid_that_is_now_a_strangers_is_lost_and_never_signalled(team
     team.add()
     earlier = Ledger(team.home, team.agents)
     earlier.open()
-    earlier.close()
+    with earlier.unrecorded_workers():
+        earlier.close()
     protocol = Line(team.url, team.session.token).hub
     protocol.register(Register(PROTOCOL, earlier.name, [AgentSpec("li", "command")]))
     team.send()

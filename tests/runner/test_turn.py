@@ -9,12 +9,12 @@ from postbell.client.credentials import WORKSPACE_MARKER
 from postbell.runner.ledger import Ledger, Slot
 from postbell.runner.machine import Machine
 from postbell.runner.process import identify
-from postbell.runner.turn import Supervision
+from postbell.runner.turn import Ending, Supervision
 from postbell.wire.runs import MAX_OUTPUT_CHARS
 from postbell.workspace.config import load_agent
 from postbell.workspace.prompts import startup_prompt
 from tests.harness import eventually
-from tests.runner.bench import TOKEN, agent, order, process_in, shell
+from tests.runner.bench import TOKEN, agent, lines, order, process_in, shell
 from tests.runner.receiver import receiving, status
 
 
@@ -38,10 +38,10 @@ def test_no_secret_of_the_hub_or_the_runner_reaches_a_run(agents, tmp_path, clos
     inherited = {"POSTBELL_TOKEN": "runner-hush", "POSTBELL_DATABASE": "hush", "COPY": "Bearer runner-hush"}
     for name, value in (inherited | {"BOBS_HOOK": "hush", "KEPT": "yes"}).items():
         monkeypatch.setenv(name, value)
-    config = agent(agents, shell("env > ../env") + "[env]\nRETRIES = 3")
+    config = agent(agents, shell("env > env") + "[env]\nRETRIES = 3")
     machine = Machine(closed_url, tmp_path, Ledger(tmp_path, agents), "runner-hush")
-    Supervision(machine, order()).run(config, withheld={"BOBS_HOOK"})
-    seen = (agents / "li" / "env").read_text()
+    Supervision(machine, order()).run(config, [agent(agents, '[llm]\nmodel = "m"\napi_key_env = "BOBS_HOOK"', "bob")])
+    seen = (config.workspace / "env").read_text()
     assert "hush" not in seen
     assert {"KEPT=yes", "RETRIES=3", f"POSTBELL_TOKEN={TOKEN}", f"POSTBELL_URL={closed_url}"} <= set(seen.split("\n"))
 
@@ -72,11 +72,18 @@ def test_what_a_run_leaves_in_its_group_is_stopped(turn):
     assert identify(int(ending.last_text)) is None
 
 
-def test_a_process_in_its_own_session_outlives_the_run_without_holding_it_up(turn):
-    script = "import subprocess; print(subprocess.Popen(['sleep', '60'], start_new_session=True).pid)"
-    job = identify(int(turn(f"[main]\ncommand = {json.dumps([sys.executable, '-c', script])}").last_text))
-    assert job.alive()
-    os.kill(job.pid, 9)
+@pytest.mark.parametrize(
+    ("confine", "last", "outcome"), [("none", "exit()", "succeeded"), ("postbell", "time.sleep(600)", "stopped")]
+)
+def test_a_daemon_that_ignores_term_ends_with_its_run(agents, tmp_path, closed_url, confine, last, outcome):
+    daemon = "trap '' TERM; (sh -c 'echo $$ > pid; exec sleep 600' &); until [ -s pid ]; do sleep 0.02; done"
+    script = f"import subprocess, time; subprocess.run({daemon!r}, shell=True, start_new_session=True); {last}"
+    config = agent(agents, f'confine = "{confine}"\n[main]\ncommand = {json.dumps([sys.executable, "-c", script])}')
+    pid = config.workspace / "pid"
+    verdict = lambda: Ending("stopped") if outcome == "stopped" and lines(pid) else None  # noqa: E731
+    machine = Machine(closed_url, tmp_path / "home", Ledger(tmp_path / "home", agents))
+    assert Supervision(machine, order(), verdict=verdict).run(config).outcome == outcome
+    assert identify(int(pid.read_text())) is None
 
 
 @pytest.mark.parametrize(

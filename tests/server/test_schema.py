@@ -54,8 +54,9 @@ def test_no_request_gets_a_server_error_or_an_answer_outside_the_schema(make_hub
     ]
     for operation in operations:
         takes_input = len(operation.body) or len(operation.query)
-        # Adding a bridge makes folders and calls out, which random input must not be allowed to do.
-        if (mode is GenerationMode.POSITIVE or takes_input) and not operation.label.startswith("POST /v1/bridges"):
+        # Adding a bridge or a bot makes folders or calls out, which random input must not be allowed to do.
+        calls_out = operation.label.startswith("POST /v1/bridges") or operation.label == "POST /v1/chats"
+        if (mode is GenerationMode.POSITIVE or takes_input) and not calls_out:
             exercise(operation)
     assert len(tried) > 30
     assert hub.owner.audit.verify().ok

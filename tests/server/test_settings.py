@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from postbell.bridges.notifications import check_addresses
-from postbell.hub.cadence import next_cron
-from postbell.hub.settings import Settings, load_settings
+from postbell.hub.core.cadence import next_cron
+from postbell.hub.core.settings import Settings, load_settings
 from tests.harness import refused
 
 WRITTEN = """# Café

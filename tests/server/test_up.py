@@ -6,6 +6,8 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
+
 from postbell.wire.errors import Unavailable
 from postbell.wire.mail import MessageQuery
 from tests.harness import eventually, free_port
@@ -67,3 +69,9 @@ def test_every_acknowledged_send_survives_kill_9_exactly_once(start_hub):
         query = page.next and MessageQuery(limit=1000, cursor=page.next)
     assert Counter((item.subject, item.id) for item in stored) == Counter(acknowledged.items())
     assert hub.owner.audit.verify().ok
+
+
+def test_a_database_password_leaves_the_command_line_which_every_run_can_read(start_hub, tmp_path):
+    store = tmp_path / "team.db&password=hush"
+    hub = start_hub("--database", store)
+    assert "hush" not in " ".join(psutil.Process(hub.process.pid).cmdline()) and store.exists()

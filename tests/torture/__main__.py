@@ -1,4 +1,4 @@
-"""`make torture`: run real hubs, runners and agents under faults, and check the promise. See docs/torture.md."""
+"""`make torture`: check the promise with real hubs, runners and agents under faults. See docs/internals/torture.md."""
 
 import shutil
 import signal

@@ -1,4 +1,4 @@
-"""The six properties, judged from calls and a last reading alone: no store, no log, and no word of the faults.
+"""The seven properties, judged from calls and a last reading alone: no store, no log, and no word of the faults.
 
 Each check yields one result for every case that it examines: None if it holds, else what is wrong.
 """
@@ -19,11 +19,11 @@ _WORK = ("claim", "progress", "block", "done", "done_notes", "fail")
 _MOVES = (*_WORK, "cancel", "reopen", "reassign")
 # verb: the key of its event's detail that holds the call's mark
 _MARKED = {
-    **dict.fromkeys(("block", "fail", "cancel", "reopen", "reassign", "pause"), "reason"),
+    **dict.fromkeys(("block", "fail", "cancel", "reopen", "reassign", "waive", "pause"), "reason"),
     **dict.fromkeys(("progress", "job_progress"), "note"),
     **dict.fromkeys(("done", "job_start"), "summary"),
 }
-_HARMLESS_REPEATS = ("done", "fail", "cancel")
+_HARMLESS_REPEATS = ("done", "fail", "cancel", "waive")
 # Writes with no text in the audit are counted per session. action: other verbs that may also cause it
 _COUNTED = {
     "claim": ("progress",),
@@ -198,8 +198,48 @@ def deadlines(calls, reading):
 
 
 def uncovered(reading):
-    covered = {(alert["message"], alert["member"]) for alert in reading.alerts if alert["remind_at"]}
-    return [item for item in reading.mail if item["state"] in _OPEN and (item["id"], item["to"]) not in covered]
+    """One alert stands for all of a sender's work that one cause holds, and for the mail in line behind its own."""
+    alerts = [alert for alert in reading.alerts if alert["remind_at"]]
+    covered = {(alert["message"], alert["member"]) for alert in alerts}
+    holds = [alert["text"] for alert in alerts if alert.get("kind") == "held"]
+
+    def is_covered(item, accounted):
+        if (item["id"], item["to"]) in covered:
+            return True
+        if causes := item.get("held_by"):
+            return any(f"from {item['sender']} is still held by {cause}" in text for cause in causes for text in holds)
+        return bool(accounted.intersection(item.get("waiting_on", ())))
+
+    left, accounted = [item for item in reading.mail if item["state"] in _OPEN], set()
+    while found := [item for item in left if is_covered(item, accounted)]:
+        accounted |= {item["id"] for item in found}
+        left = [item for item in left if item not in found]
+    return left
+
+
+def gates(calls, reading):
+    """Replaying the audit, no attempt starts until all that it was sent `after` is done or waived."""
+    sends = [call for call in calls if call.verb == "send" and call.outcome == OK and "after" in (call.body or {})]
+    ahead = {call.answer["id"]: {*call.body["after"]} for call in sends}
+    unfinished, started, early = defaultdict(set), set(), {}
+    for event in reading.events:
+        message, name, action = event["message"], event["recipient"], event["action"]
+        if action in ("claim", "block", "done") and message in ahead and (message, name) not in started:
+            if not (shut := [target for target in ahead[message] if unfinished[target]]):
+                started.add((message, name))
+            elif action != "block":
+                early[message] = f"event {event['seq']} is a {action} of {message}, and {shut[0]} was not done"
+        match action:
+            case "send":
+                unfinished[message] = {*event["detail"].get("to", ())}
+            case "reopen" | "deliver":
+                unfinished[message].add(name)
+                started.discard((message, name))
+            case "done" | "reassign":
+                unfinished[message].discard(name)
+            case "waive":
+                ahead.get(message, set()).discard(event["detail"]["on"])
+    yield from map(early.get, ahead)
 
 
 def audit(calls, reading):
@@ -219,6 +259,7 @@ PROPERTIES = {
     "claims": ("no two holders of one claim", claims),
     "runs": ("no two main runs of an agent", runs),
     "deadlines": ("nothing open without a deadline or an alert", deadlines),
+    "gates": ("only success or a waiver opens a gate", gates),
     "audit": ("audit intact", audit),
 }
 

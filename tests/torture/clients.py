@@ -4,7 +4,7 @@ import random
 from collections import defaultdict, deque
 from datetime import UTC, datetime, timedelta
 
-from postbell.wire.runs import PROTOCOL
+from postbell.wire.runner_protocol import PROTOCOL
 from tests.torture.history import Who
 from tests.torture.line import ROUTES, Line
 
@@ -23,7 +23,7 @@ CAST = [
 
 _RECIPIENTS = [*AGENTS * 6, *PEOPLE * 2, "owner", "owner", ROAMER, "li", "harvey", "nomad"]
 _WORK = {"claim": 14, "progress": 7, "block": 3, "done": 16, "done_notes": 1, "fail": 3, "inbox": 9}
-_DIRECT = {"cancel": 2, "reopen": 2, "reassign": 2}
+_DIRECT = {"cancel": 2, "reopen": 2, "reassign": 2, "waive": 1}
 _HABITS = {
     "main": {"send": 12, "show": 2, "wait": 1, **_WORK, **_DIRECT},
     "heartbeat": {"inbox": 4, "show": 2, "done": 3, "report": 1, "job_summary": 1},
@@ -98,6 +98,8 @@ class Actor:
         # Some give up at the first silence, and so never learn what became of their request.
         patience = 0 if dice.random() < 0.2 else 10
         target, body, query = self._target(who, verb), self._body(who, verb), self._query(verb)
+        if verb == "waive":
+            body = {"on": self._pick("ahead of", target)}
         call = self._line.call(who, verb, target, body, query, patience)
         if call.answer:
             self._learn(call)
@@ -111,6 +113,8 @@ class Actor:
         path = ROUTES[verb][1]
         if "{}" not in path:
             return None
+        if verb == "waive":
+            return self._pick("gated", member)
         if "/messages/" in path:
             return self._pick("from" if verb in _DIRECT else "to", member)
         if "/jobs/" in path:
@@ -162,7 +166,9 @@ class Actor:
             {"kind": "note"},
             {"priority": "urgent"},
             {"reply_to": self._pick("to", who.member)},
-            {"after": [self._pick("from", who.member)]},
+            *[{"after": [self._pick("from", who.member)]}] * 4,
+            {"after_end": [self._pick("from", who.member)]},
+            {"approve": dice.choice(PEOPLE)},
             {"at": (datetime.now(UTC) + timedelta(seconds=1)).isoformat()},
             {"attachments": [self._pick("file", who.member)]},
         ]
@@ -190,6 +196,9 @@ class Actor:
             case "send":
                 for topic in [("from", member), *(("to", name) for name in answer["to"])]:
                     tell(topic, answer["id"])
+                for target in (call.body or {}).get("after", ()):
+                    tell(("gated", member), answer["id"])
+                    tell(("ahead of", answer["id"]), target)
             case "inbox":
                 self._tidy(call.who, answer["items"])
             case "attach":

@@ -24,6 +24,7 @@ ROUTES = {
     "cancel": ("POST", "/v1/messages/{}/cancel", "reason"),
     "reopen": ("POST", "/v1/messages/{}/reopen", "reason"),
     "reassign": ("POST", "/v1/messages/{}/reassign", "reason"),
+    "waive": ("POST", "/v1/messages/{}/waive", "reason"),
     "wait": ("POST", "/v1/rings/wait", None),
     "report": ("POST", "/v1/reports", "text"),
     "session_open": ("POST", "/v1/sessions", None),

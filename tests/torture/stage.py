@@ -110,7 +110,8 @@ class Stage(Team):
         for runner in self.runners:
             with contextlib.suppress(psutil.Error):
                 if runner.process.poll() is None:
-                    children = psutil.Process(runner.process.pid).children()
+                    keepers = psutil.Process(runner.process.pid).children()
+                    children = [program for keeper in keepers for program in keeper.children()]
                     found += [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
         return found
 

@@ -141,6 +141,37 @@ def test_overdue_mail_needs_an_alert_that_will_be_repeated():
     assert not broken("deadlines", at=late, mail=[item(due=late), item("failed", id="n")])
 
 
+def test_an_alert_covers_what_its_cause_holds_and_what_is_in_line_but_a_circle_covers_nothing():
+    text = 'Task other "" from bob is still held by x.'
+    alerts = [{"message": "other", "member": "li", "remind_at": at(99), "kind": "held", "text": text}]
+    held, behind = item("blocked") | {"sender": "bob", "held_by": ["x"]}, item("blocked", "n") | {"waiting_on": ["m"]}
+    for first, is_broken in (
+        (held, False),
+        (held | {"held_by": ["y"]}, True),
+        (held | {"sender": "ada"}, True),
+        (item("blocked") | {"waiting_on": ["n"]}, True),
+    ):
+        assert broken("deadlines", at=GRACE_SECS + 1, mail=[behind, first], alerts=alerts) == is_broken
+
+
+@pytest.mark.parametrize(
+    ("history", "is_broken"),
+    [
+        ("x.done m.claim x.reopen m.done", False),
+        ("x.fail m.waive m.claim", False),
+        ("m.block x.fail m.claim", True),
+        ("x.done x.reopen m.done", True),
+        ("x.done m.done x.reopen m.reopen m.claim", True),
+    ],
+)
+def test_an_attempt_starts_only_once_what_it_follows_is_done_or_waived(history, is_broken):
+    send = call(BOB, "send", 0, answer={"id": "m", "to": ["li"]})
+    send.body = {"after": ["x"]}
+    steps = [step.split(".") for step in f"x.send m.send {history}".split()]
+    events = [event(action, to=["li"], on="x") | {"message": message} for message, action in steps]
+    assert broken("gates", [send], events=events) == is_broken
+
+
 def test_the_audit_keeps_what_it_showed():
     events = [event("send", seq=seq) for seq in (1, 2, 3)]
     shown = [call(LI, "audit", 0, answer={"items": events[2:]})]

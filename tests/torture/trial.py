@@ -115,7 +115,7 @@ def _read(stage, calls):
     reading = _read_mail(stage)
     reading.sessions = _pages(stage, "/v1/sessions", ended="true")
     reading.runs = _pages(stage, "/v1/runs")
-    reading.events = _pages(stage, "/v1/audit")
+    reading.events = _pages(stage, "/v1/audit", notes="true")
     reading.verification = _get(stage, "/v1/audit/verify").json
     for call in calls:
         if call.verb == "attach" and call.outcome == OK:
@@ -132,6 +132,11 @@ def _read_mail(stage, **filters):
     """Alerts are read on both sides of the mail, since one may begin or end while the pages are turned."""
     at, before = time.time(), _pages(stage, "/v1/alerts")
     mail = _pages(stage, "/v1/messages", **filters)
+    for item in mail:
+        if item["state"] == "blocked":
+            deliveries = _get(stage, f"/v1/messages/{item['id']}").json["deliveries"]
+            own = next(delivery for delivery in deliveries if delivery["to"] == item["to"])
+            item |= {"waiting_on": own["waiting_on"], "held_by": own["held_by"]}
     return Reading(at, mail, before + _pages(stage, "/v1/alerts"))
 
 

@@ -7,7 +7,7 @@ import sys
 
 
 def idempotency():
-    from postbell.hub.replays import Replay
+    from postbell.hub.core.replays import Replay
 
     Replay.once = lambda self, act, operation, run: run()
 
@@ -24,13 +24,13 @@ def durability():
 
 
 def capability():
-    from postbell.hub.capabilities import BY_SESSION_KIND, Capability
+    from postbell.hub.core.capabilities import BY_SESSION_KIND, Capability
 
     BY_SESSION_KIND["heartbeat"] |= {Capability.WORK}
 
 
 def claim():
-    from postbell.hub import deliveries
+    from postbell.hub.work import deliveries
     from postbell.store.transaction import changed
 
     guarded = deliveries._require_free
@@ -39,24 +39,26 @@ def claim():
 
 def seat():
     """Two guards in fact: without the check, the store's unique index still refuses a second run."""
-    from postbell.hub import cluster, doorbell
+    from postbell.hub.upkeep import cluster
+    from postbell.hub.waking import seats
 
     def join(act, hub_id, *, alone, guarded=cluster.join):
         act.tx.execute("DROP INDEX IF EXISTS runs_open")
         guarded(act, hub_id, alone=alone)
 
     cluster.join = join
-    doorbell.seat_is_free = lambda act, agent: True
+    seats.is_free = lambda act, agent: True
 
 
 def escalation():
-    from postbell.hub import escalation, sweeps
+    from postbell.hub import sweeps
+    from postbell.hub.work import escalation
 
     sweeps.STEPS = tuple(step for step in sweeps.STEPS if step is not escalation.escalate_late)
 
 
 def chain():
-    from postbell.hub import chain
+    from postbell.hub.core import chain
 
     guarded = chain.head
     chain.head = lambda tx: (guarded(tx)[0], "")

@@ -1,10 +1,5 @@
-import json
-from types import SimpleNamespace
-
 import pytest
 
-from postbell.cli import COMMANDS
-from postbell.cli.root import Root
 from postbell.files import default_home
 
 
@@ -17,19 +12,6 @@ def own_home(_own_home, tmp_path, monkeypatch):
 @pytest.fixture
 def owner(hub):
     return hub.owner
-
-
-@pytest.fixture
-def run(capsys):
-    """A command line, in this process. It must end with `status`."""
-
-    def command(*args, status=0):
-        code = Root(COMMANDS).run(list(map(str, args)))
-        out, err = capsys.readouterr()
-        assert code == status, out + err
-        return SimpleNamespace(out=out, err=err, json=json.loads(out) if "--json" in args else None)
-
-    return command
 
 
 @pytest.fixture

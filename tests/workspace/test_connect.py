@@ -35,37 +35,37 @@ def serve(server, **variables):
 
 
 @pytest.mark.parametrize("program", THEIRS)
-def test_connect_merges_once_and_undo_gives_back_the_same_bytes(owner, run, folder, contents, program):
+def test_connect_merges_once_and_undo_gives_back_the_same_bytes(owner, cli, folder, contents, program):
     for name, content in THEIRS[program].items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(content)
     before = contents(folder)
-    run("connect", program, "--dir", folder)
+    cli("connect", program, "--dir", folder)
     first, written = link(program, folder), b"".join(filter(None, contents(folder).values()))
     assert Client(owner.url, first.token).whoami().member == program
     assert all(part in written for part in (b"postbell-inbox", b"SessionStart", b"name: postbell"))
     assert b"pb_" not in written
     assert connection.connection_file(program, folder.resolve()).stat().st_mode & 0o777 == 0o600
 
-    assert run("connect", program, "--dir", folder, "--json").json["changed"] == []
+    assert cli("connect", program, "--dir", folder, "--json").json["changed"] == []
     assert link(program, folder) == first
 
-    run("connect", program, "--dir", folder, "--undo")
+    cli("connect", program, "--dir", folder, "--undo")
     assert contents(folder) == before
     with pytest.raises(Unauthorized):
         Client(owner.url, first.token).whoami()
-    assert "is not connected" in run("connect", program, "--dir", folder, "--undo").out
+    assert "is not connected" in cli("connect", program, "--dir", folder, "--undo").out
 
 
-def test_undo_leaves_nothing_in_a_folder_that_had_no_settings(owner, run, folder):
+def test_undo_leaves_nothing_in_a_folder_that_had_no_settings(owner, cli, folder):
     for undo in ([], ["--undo"]):
         for program in THEIRS:
-            run("connect", program, "--dir", folder, *undo)
+            cli("connect", program, "--dir", folder, *undo)
     assert list(folder.iterdir()) == []
 
 
-def test_the_server_acts_as_the_agent_but_never_inside_a_run(owner, run, folder):
-    run("connect", "codex", "--dir", folder, "--agent", "Li")
+def test_the_server_acts_as_the_agent_but_never_inside_a_run(owner, cli, folder):
+    cli("connect", "codex", "--dir", folder, "--agent", "Li")
     server = tomllib.loads((folder / ".codex/config.toml").read_text())["mcp_servers"]["postbell-inbox"]
     assert "li" in json.loads(serve(server).stdout)["result"]["content"][0]["text"]
     assert "POSTBELL_RUN" in server["env_vars"]
@@ -73,25 +73,25 @@ def test_the_server_acts_as_the_agent_but_never_inside_a_run(owner, run, folder)
     assert (heartbeat.returncode, heartbeat.stdout) == (3, "")
 
 
-def test_connecting_again_replaces_a_revoked_session_or_another_agents(owner, run, folder):
-    run("connect", "claude", "--dir", folder, "--agent", "li")
+def test_connecting_again_replaces_a_revoked_session_or_another_agents(owner, cli, folder):
+    cli("connect", "claude", "--dir", folder, "--agent", "li")
     owner.sessions.revoke(link("claude", folder).session)
-    run("connect", "claude", "--dir", folder)
+    cli("connect", "claude", "--dir", folder)
     li = Client(owner.url, link("claude", folder).token)
     assert li.whoami().member == "li"
-    run("connect", "claude", "--dir", folder, "--agent", "bob")
+    cli("connect", "claude", "--dir", folder, "--agent", "bob")
     with pytest.raises(Unauthorized):
         li.whoami()
 
 
-def test_a_workspace_is_connected_as_its_own_agent_only(owner, run, folder):
-    run("agent", "add", "li", "--workspace", folder)
-    assert "workspace of li" in run("connect", "claude", "--dir", folder, "--agent", "bob", status=5).err
-    assert run("connect", "claude", "--dir", folder, "--json").json["agent"] == "li"
+def test_a_workspace_is_connected_as_its_own_agent_only(owner, cli, folder):
+    cli("agent", "add", "li", "--workspace", folder)
+    assert "workspace of li" in cli("connect", "claude", "--dir", folder, "--agent", "bob", code=5).err
+    assert cli("connect", "claude", "--dir", folder, "--json").json["agent"] == "li"
 
 
-def test_a_program_is_never_connected_as_a_person(owner, run, folder):
-    assert "is a human" in run("connect", "claude", "--dir", folder, "--agent", "owner", status=5).err
+def test_a_program_is_never_connected_as_a_person(owner, cli, folder):
+    assert "is a human" in cli("connect", "claude", "--dir", folder, "--agent", "owner", code=5).err
     assert list(folder.iterdir()) == []
 
 
@@ -104,9 +104,9 @@ def test_a_program_is_never_connected_as_a_person(owner, run, folder):
         ("codex", ".codex/config.toml", "[unclosed"),
     ],
 )
-def test_settings_that_cannot_be_merged_are_named_and_nothing_changes(run, folder, contents, program, name, content):
+def test_settings_that_cannot_be_merged_are_named_and_nothing_changes(cli, folder, contents, program, name, content):
     (folder / name).parent.mkdir()
     (folder / name).write_text(content)
     before = contents(folder)
-    assert name in run("connect", program, "--dir", folder, status=2).err
+    assert name in cli("connect", program, "--dir", folder, code=2).err
     assert contents(folder) == before

@@ -10,6 +10,7 @@ from postbell.workspace import edits
 from postbell.workspace.blocks import BEGIN, END
 from postbell.workspace.current import render, write_current
 from postbell.workspace.quoting import quote
+from tests.harness import refused
 from tests.workspace.states import crowded, resume, work
 
 FIRST = resume(claimed=[work("k7f2q", "claimed", "Prüfe 数字", progress="Next: the totals")])
@@ -23,7 +24,7 @@ SAVED = {
     "Windows-1252": NOTES.encode("cp1252"),
     "Shift JIS": "メモ\n".encode("shift_jis"),
     "UTF-16": NOTES.encode("utf-16"),
-    "UTF-16 BE without a BOM": NOTES.encode("utf-16-be"),
+    "UTF-16 BE": codecs.BOM_UTF16_BE + NOTES.encode("utf-16-be"),
     "UTF-32": NOTES.encode("utf-32"),
     "a lost end marker": f"{BEGIN}\nold state\nmy notes\n".encode(),
     "a lost begin marker": f"my notes\n{END}\nmore notes\n".encode(),
@@ -41,6 +42,14 @@ def test_every_byte_outside_the_block_is_kept(folder, original):
     assert path.read_bytes().startswith(original)
     assert "m3x9a" in edits.read(path).text
     assert "k7f2q" not in edits.read(path).text
+
+
+@pytest.mark.parametrize("original", [NOTES.encode("utf-16-be"), NOTES.encode("utf-16")[:-1]])
+def test_a_file_whose_encoding_cannot_be_told_is_left_alone(folder, original):
+    (path := folder / "CURRENT.md").write_bytes(original)
+    with refused("bad_workspace", "Save it as UTF-8"):
+        write_current(folder, FIRST)
+    assert path.read_bytes() == original
 
 
 def test_notes_on_both_sides_and_a_copy_of_the_block_are_kept(folder):

@@ -13,9 +13,9 @@ from postbell.workspace import connection
 class Desk:
     """A person's program, connected as li."""
 
-    def __init__(self, run, monkeypatch, folder, url):
-        run("connect", "claude", "--dir", folder, "--agent", "li")
-        self.run, self.monkeypatch = run, monkeypatch
+    def __init__(self, cli, monkeypatch, folder, url):
+        cli("connect", "claude", "--dir", folder, "--agent", "li")
+        self.run, self.monkeypatch = cli, monkeypatch
         self.path = connection.connection_file("claude", folder.resolve())
         self.link = connection.load(self.path)
         self.li = Client(url, self.link.token)
@@ -32,8 +32,8 @@ class Desk:
 
 
 @pytest.fixture
-def desk(owner, run, monkeypatch, folder):
-    return Desk(run, monkeypatch, folder, owner.url)
+def desk(owner, cli, monkeypatch, folder):
+    return Desk(cli, monkeypatch, folder, owner.url)
 
 
 @pytest.fixture
@@ -117,6 +117,6 @@ def test_inside_a_run_the_hook_uses_only_the_runs_token(desk, owner, bob, monkey
 
 
 @pytest.mark.parametrize("event", [b"", b"[]", b"\xff", b'{"hook_event_name": "Stop"}'])
-def test_a_bad_event_or_a_missing_connection_never_stops_the_session(run, monkeypatch, event):
+def test_a_bad_event_or_a_missing_connection_never_stops_the_session(cli, monkeypatch, event):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(event)))
-    assert run("hook", "gone.json").out == ""
+    assert cli("hook", "gone.json").out == ""

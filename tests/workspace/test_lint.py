@@ -23,24 +23,24 @@ def places(folder, runtime=None):
     return [(finding.file, finding.line, finding.rule) for finding in lint(folder, runtime)]
 
 
-def test_findings_say_where_and_how_many_tokens_are_wasted(run, folder):
+def test_findings_say_where_and_how_many_tokens_are_wasted(cli, folder):
     (folder / "AGENTS.md").write_text(RITUAL)
     (folder / "SOUL.md").write_text("word " * 800)
-    first, _ = run("lint", folder, "--json", status=1).json["findings"]
+    first, _ = cli("lint", folder, "--json", code=1).json["findings"]
     assert re.search(r"about 10\d\d tokens wasted per start", first.pop("message"))
     assert first == {"file": "AGENTS.md", "line": 4, "rule": "startup-reread"}
 
 
 @pytest.mark.parametrize("save", SAVINGS.values(), ids=SAVINGS)
-def test_fix_shows_its_diff_keeps_a_backup_and_changes_nothing_else(run, folder, save):
+def test_fix_shows_its_diff_keeps_a_backup_and_changes_nothing_else(cli, folder, save):
     (folder / "AGENTS.md").write_bytes(save(RITUAL))
     (folder / "AGENTS.md.bak").write_text("an older backup")
     assert places(folder) == [("AGENTS.md", 4, "startup-reread"), ("AGENTS.md", 5, "startup-reread")]
-    assert "-1. Read SOUL.md\n" in run("lint", folder, "--fix").out
+    assert "-1. Read SOUL.md\n" in cli("lint", folder, "--fix").out
     assert (folder / "AGENTS.md").read_bytes() == save(MENDED)
     assert (folder / "AGENTS.md.2.bak").read_bytes() == save(RITUAL)
     assert (folder / "AGENTS.md.bak").read_text() == "an older backup"
-    assert run("lint", folder, "--fix", "--json").json == {"findings": [], "fixed": []}
+    assert cli("lint", folder, "--fix", "--json").json == {"findings": [], "fixed": []}
 
 
 def test_reading_a_file_is_waste_only_where_the_runtime_injects_it(folder):
@@ -52,13 +52,13 @@ def test_reading_a_file_is_waste_only_where_the_runtime_injects_it(folder):
     assert places(folder) == places(folder, "claude") == [("AGENTS.md", 4, "startup-reread")]
 
 
-def test_a_token_is_found_in_any_file_and_never_printed_or_left_behind(run, folder, contents):
+def test_a_token_is_found_in_any_file_and_never_printed_or_left_behind(cli, folder, contents):
     (folder / "memory").mkdir()
     (folder / "memory/monday.md").write_text(f"Notes\nBearer {TOKEN}\n")
     (folder / ".env").write_bytes(f"POSTBELL_TOKEN={TOKEN}".encode("utf-16"))
     (folder / "TOOLS.md").write_text(f"Tokens start with pb_. pb_short, lib{TOKEN} and $POSTBELL_TOKEN are not tokens.")
     assert places(folder) == [(".env", 1, "token"), ("memory/monday.md", 2, "token")]
-    fixed = run("lint", folder, "--fix", "--json")
+    fixed = cli("lint", folder, "--fix", "--json")
     assert TOKEN not in fixed.out
     assert fixed.json["findings"] == []
     backup = Path(fixed.json["fixed"][1]["backup"])
@@ -67,9 +67,9 @@ def test_a_token_is_found_in_any_file_and_never_printed_or_left_behind(run, fold
     assert backup.stat().st_mode & 0o777 == 0o600
 
 
-def test_fix_reports_a_token_in_a_binary_file_and_leaves_the_file_whole(run, folder):
+def test_fix_reports_a_token_in_a_binary_file_and_leaves_the_file_whole(cli, folder):
     (folder / "state.db").write_bytes(content := b"SQLite format 3\0" + TOKEN.encode())
-    assert "state.db:1: token" in run("lint", folder, "--fix", status=1).out
+    assert "state.db:1: token" in cli("lint", folder, "--fix", code=1).out
     assert (folder / "state.db").read_bytes() == content
 
 
@@ -96,16 +96,16 @@ def test_a_damaged_block_and_an_unreadable_file_are_found(folder):
     assert places(folder) == [("CURRENT.md", 2, "stray-marker"), ("SOUL.md", 1, "unreadable")]
 
 
-def test_an_agents_folder_is_checked_with_its_heartbeat_goal(run, own_home):
-    run("agent", "add", "li", "--runtime", "claude")
+def test_an_agents_folder_is_checked_with_its_heartbeat_goal(cli, own_home):
+    cli("agent", "add", "li", "--runtime", "claude")
     config = own_home / "agents/li/agent.toml"
     config.write_text('[main]\nruntime = "claude"\n[heartbeat]\ngoal = "Clear the inbox."\n')
     assert places(config.parent) == [("agent.toml", 4, "heartbeat-acts")]
 
 
-def test_a_folder_of_agents_is_checked_agent_by_agent(run, own_home):
+def test_a_folder_of_agents_is_checked_agent_by_agent(cli, own_home):
     for name, runtime in (("li", "claude"), ("bob", "codex")):
-        run("agent", "add", name, "--runtime", runtime)
+        cli("agent", "add", name, "--runtime", runtime)
         (own_home / "agents" / name / "workspace/AGENTS.md").write_text(RITUAL + TOKEN)
     assert places(own_home / "agents") == [
         ("bob/workspace/AGENTS.md", 7, "token"),
@@ -113,15 +113,15 @@ def test_a_folder_of_agents_is_checked_agent_by_agent(run, own_home):
         ("li/workspace/AGENTS.md", 5, "startup-reread"),
         ("li/workspace/AGENTS.md", 7, "token"),
     ]
-    assert run("lint", own_home / "agents", "--fix", "--json").json["findings"] == []
+    assert cli("lint", own_home / "agents", "--fix", "--json").json["findings"] == []
 
 
-def test_a_folder_without_instructions_is_not_passed_in_silence(run, folder):
-    assert "only searched for tokens" in run("lint", folder).err
+def test_a_folder_without_instructions_is_not_passed_in_silence(cli, folder):
+    assert "only searched for tokens" in cli("lint", folder).err
 
 
-def test_a_missing_folder_is_an_error_and_not_a_clean_result(run):
-    assert "not a folder" in run("lint", "nowhere", status=4).err
+def test_a_missing_folder_is_an_error_and_not_a_clean_result(cli):
+    assert "not a folder" in cli("lint", "nowhere", code=4).err
 
 
 @pytest.mark.parametrize(
@@ -133,6 +133,12 @@ def test_a_missing_folder_is_an_error_and_not_a_clean_result(run):
         ("Read SOUL.md, then say hello.", "Do not re-read SOUL.md (already in your context), then say hello."),
         ("Read SOUL.md and check mail", "Do not re-read SOUL.md (already in your context) and check mail"),
         ("Read the daily log, then SOUL.md.", "Read the daily log."),
+        ("Read SOUL.md, then the backlog", "Read the backlog"),
+        ("Read SOUL.md then USER.md", "Do not re-read SOUL.md and USER.md (already in your context)"),
+        (
+            "Read **[SOUL.md](./SOUL.md)** — **backups come first**, then the backlog",
+            "Do not re-read SOUL.md (already in your context) — **backups come first**, then the backlog",
+        ),
         ("Run `cat SOUL.md`", "Do not re-read SOUL.md (already in your context)"),
         ("Do not answer until you read USER.md.", "Do not re-read USER.md (already in your context)."),
         ("| Read USER.md | daily |", "| Do not re-read USER.md (already in your context) | daily |"),
@@ -142,7 +148,27 @@ def test_a_missing_folder_is_an_error_and_not_a_clean_result(run):
         ),
     ],
 )
-def test_fix_keeps_the_rest_of_a_step(run, folder, step, left):
+def test_fix_keeps_the_rest_of_a_step(cli, folder, step, left):
     (folder / "BOOT.md").write_text(step)
-    run("lint", folder, "--fix")
+    cli("lint", folder, "--fix")
     assert (folder / "BOOT.md").read_text() == left
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("BOOT.md", "Read SOUL.md and silence the pager"),
+        ("BOOT.md", "Read SOUL.md (and lock the door) and PLAN.md"),
+        ("BOOT.md", "Never deploy on a Friday without reading SOUL.md"),
+        ("HEARTBEAT.md", "## Process the inbox"),
+        ("HEARTBEAT.md", "- Process the inbox and rotate the logs"),
+        ("HEARTBEAT.md", "- Update QUEUE.md (mark DONE or write down what is in the way)"),
+        ("HEARTBEAT.md", "- Mark tasks done after backing up the database"),
+        ("HEARTBEAT.md", "- Update STATUS.md with the disk size before you set it to done"),
+    ],
+)
+def test_a_line_that_cannot_be_mended_cleanly_stays_and_is_still_reported(cli, folder, name, line):
+    (folder / name).write_text(line)
+    report = cli("lint", folder, "--fix", "--json", code=1).json
+    assert ([found["line"] for found in report["findings"]], report["fixed"]) == ([1], [])
+    assert (folder / name).read_text() == line

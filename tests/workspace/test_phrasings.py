@@ -63,6 +63,9 @@ STARTUP = [
     "## Startup\nSay hello.\n## Memory upkeep\nOn Fridays, read MEMORY.md and prune it.",
     "## Memory\nYou wake up fresh each session. These files carry you over:\n- `MEMORY.md` - the long term",
     "## Memory\n- You can read, edit and update MEMORY.md freely",
+    "# Start here\n## Reading list for human contributors\n1. [AGENTS.md](./AGENTS.md) — small commits first",
+    "# Onboarding\nNew developers should read these:\n- AGENTS.md\n## For agents\n!- Read SOUL.md",
+    "## Required reading for people and agents\n!1. SOUL.md",
     "## End of every session\n- Review MEMORY.md and add what you learned",
 ]
 HEARTBEAT = [
@@ -112,6 +115,7 @@ HEARTBEAT = [
     "- Completed tasks: list them\n- Empty inbox: stay quiet",
     "Delete old logs. Update the status file.",
     "Do any tasks look stuck?",
+    "### Part 2: Choose One Task and Finish It Properly",
 ]
 HEARTBEATS_IN_AGENTS = [
     "## Heartbeats\n!Process your inbox.\n## Main turns\nProcess your inbox and mark tasks done.",

@@ -20,9 +20,9 @@ IDLE = resume()
 
 
 @pytest.fixture
-def agent(run):
+def agent(cli):
     def add(*options, name="li"):
-        return load_agent(Path(run("agent", "add", name, *options, "--json").json["folder"]))
+        return load_agent(Path(cli("agent", "add", name, *options, "--json").json["folder"]))
 
     return add
 
@@ -113,17 +113,17 @@ def test_an_override_that_forgets_the_state_still_gets_it_first(agent, own_home)
     assert text == "CURRENT.md:\nNo active work, and the inbox is empty.\n\nWork.\n"
 
 
-def test_a_mistake_in_a_family_names_its_file_and_key(agent, own_home, run):
+def test_a_mistake_in_a_family_names_its_file_and_key(agent, own_home, cli):
     agent("--model", "grok-4")
     save(own_home / "prompts/grok/family.toml", "inbox_itemz = 3")
-    error = run("prompt", "li", status=2).err
+    error = cli("prompt", "li", code=2).err
     assert "grok/family.toml" in error
     assert "inbox_itemz" in error
 
 
-def test_prompt_needs_no_hub_and_says_what_it_left_out(agent, run):
+def test_prompt_needs_no_hub_and_says_what_it_left_out(agent, cli):
     config = agent("--model", "kimi-k2")
-    shown = run("prompt", "@Li")
+    shown = cli("prompt", "@Li")
     assert shown.out == startup_prompt(config, "main", IDLE)
     assert "empty inbox" in shown.err
-    assert "Use one of: li" in run("prompt", "lee", status=4).err
+    assert "Use one of: li" in cli("prompt", "lee", code=4).err

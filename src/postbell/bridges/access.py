@@ -4,47 +4,40 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 from urllib.parse import quote
 
-from postbell.bridges import folder
-from postbell.bridges.backend import Backend, Broken, Refused, Stale
+from postbell.bridges.backend import Backend, Broken, Kind, Refused, Stale
 from postbell.bridges.markdown import INDEX
 from postbell.bridges.tree import loose_files, member_folders
 from postbell.files import write_atomically
+from postbell.hub.core.settings import Settings
 from postbell.wire.base import clip
 from postbell.wire.bridges import BridgeKind
 
-DEFAULT_POLL_AND_SETTLE_SECS: dict[BridgeKind, tuple[float, float]] = {"folder": (1, 2), "drive": (15, 30)}
 
-
-def locate(kind: BridgeKind, location: str, home: Path) -> str:
-    if kind == "folder":
-        return folder.locate(location, home)
-    from postbell.bridges import drive  # Only a hub with a Drive bridge pays for Google's libraries.
-
-    return drive.locate(location)
+def kind_named(name: str) -> Kind:
+    """Its module is imported on first use, so only a hub with a Drive bridge pays for Google's libraries."""
+    if name not in get_args(BridgeKind):
+        raise Broken(
+            f"This hub knows no bridge of the kind {name!r}.", "Upgrade it, or run `postbell bridge remove NAME`."
+        )
+    kind: Kind = import_module(f"{__package__}.{name}").KIND
+    return kind
 
 
 def open_backend(
-    kind: BridgeKind,
-    location: str,
-    credentials: dict[str, Any] | None,
-    drive_url: str,
-    pause: Callable[[float], object],
+    kind: Kind, location: str, credentials: dict[str, Any] | None, settings: Settings, pause: Callable[[float], object]
 ) -> Backend:
-    if kind == "folder":
-        return folder.Folder(location)
-    if credentials is None:
+    if kind.credentials_from and credentials is None:
         raise Broken(
-            "This hub has no Google credentials for the bridge.",
+            f"This hub has no {kind.credentials_from} credentials for the bridge.",
             "Run `postbell bridge login NAME --credentials FILE` against this hub, "
             "or copy bridges/NAME.json from another hub's home.",
         )
-    from postbell.bridges.drive import Drive
-
-    return Drive(location, credentials, drive_url, pause)
+    return kind.open(location, credentials or {}, settings, pause)
 
 
 class Keyring:

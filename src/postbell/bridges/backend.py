@@ -1,8 +1,12 @@
 """What a bridge needs from a place that holds files, and how that place can fail."""
 
-from typing import Literal, Protocol
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
+
+from postbell.hub.core.settings import Settings
 
 MAX_FILE_BYTES = 10 * 1024 * 1024
 TOO_LARGE = "It is over the 10 MiB limit. Split it, or drop a small file that links to it."
@@ -66,6 +70,9 @@ class Backend(Protocol):
     def connect(self) -> str:
         """Make sure that the root is a folder that can be read, and return who is reading it."""
 
+    def require_mounted(self) -> None:
+        """The root has held folders. Raise `Broken` if it now looks like a mount point without its disk."""
+
     def changes(self, cursor: str | None) -> Changes:
         """Everything that changed since `cursor`, which may include files outside the root."""
 
@@ -87,4 +94,21 @@ class Backend(Protocol):
     def remove(self, file: File) -> None:
         """Remove this version, and no later one."""
 
+    def keep_private(self, file: File) -> None:
+        """Close a mirror file to this machine's other users, as a new one is."""
+
     def close(self) -> None: ...
+
+
+class Kind(NamedTuple):
+    """A name in `BridgeKind` is a module of this package, whose `KIND` is one of these."""
+
+    locate: Callable[[str, Path], str]
+    """The one spelling of a location, given the hub's home. Raises Invalid."""
+    open: Callable[[str, dict[str, Any], Settings, Callable[[float], object]], Backend]
+    """Given the location, the credentials, the hub's settings and a way to pause."""
+    poll_secs: float
+    settle_secs: float
+    longest_backoff_secs: float
+    credentials_from: str | None = None
+    make_root: Callable[[str], object] | None = None

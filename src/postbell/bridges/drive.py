@@ -4,6 +4,7 @@ import hashlib
 import http.client
 import io
 import json
+import mimetypes
 import random
 import re
 from collections.abc import Callable, Iterator
@@ -18,14 +19,15 @@ from googleapiclient import discovery, discovery_cache
 from googleapiclient.errors import HttpError
 from googleapiclient.http import MediaIoBaseUpload
 
-from postbell.bridges.backend import MAX_FILE_BYTES, TOO_LARGE, Broken, Changes, File, Refused, Stale, Unreadable
+from postbell.bridges.backend import MAX_FILE_BYTES, TOO_LARGE, Broken, Changes, File, Kind, Refused, Stale, Unreadable
 from postbell.wire.base import clip, storable
 from postbell.wire.errors import Invalid
 
 _NATIVE = "application/vnd.google-apps."
 _FOLDER = _NATIVE + "folder"
+_MARKDOWN = "text/markdown"
 _EXPORTS = {
-    _NATIVE + "document": ("text/markdown", ".md"),
+    _NATIVE + "document": (_MARKDOWN, ".md"),
     _NATIVE + "spreadsheet": ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", ".xlsx"),
 }
 _FIELDS = "id,name,mimeType,parents,trashed,size,md5Checksum,modifiedTime"
@@ -62,6 +64,8 @@ class Drive:
         self._pause = pause
         self._account = credentials.get("client_email") or "the account that signed in"
         self._scope: dict[str, Any] | None = None
+        self._guest = False
+        """The folder is in a shared drive, of which the account is no member."""
         self._spare_ids: list[str] = []
         # `api_endpoint` would not move uploads, which take their address from the document.
         document = json.loads(discovery_cache.get_static_doc("drive", "v3")) | {"rootUrl": url.rstrip("/") + "/"}
@@ -77,6 +81,8 @@ class Drive:
 
     def changes(self, cursor: str | None) -> Changes:
         scope = self._scope or self._open_root()
+        if self._guest:  # The drive's feed is closed to it, and its own is not promised to cover the folder.
+            return Changes(None, None)
         if cursor is None:
             start = self._changes.getStartPageToken(supportsAllDrives=True, driveId=scope.get("driveId"))
             return Changes(self._send(start)["startPageToken"], None)
@@ -91,7 +97,7 @@ class Drive:
                         files[change["fileId"]] = None if change.get("removed") else _file(change["file"])
         except _Denied as denied:
             self._open_root()
-            if denied.status in (400, 404, 410):  # The cursor is another account's or another drive's.
+            if self._guest or denied.status in (400, 404, 410):  # The cursor is another account's or another drive's.
                 return self.changes(None)
             raise
         if (self.root in files or self._scope is None) and self._open_root() != scope:
@@ -105,7 +111,7 @@ class Drive:
             self._files.list,
             None,
             q=f"'{folder}' in parents and trashed = false",
-            corpora="drive" if "driveId" in scope else "user",
+            corpora="drive" if "driveId" in scope else "allDrives" if self._guest else "user",
             fields=f"nextPageToken,incompleteSearch,files({_FIELDS})",
             **scope,
         ):
@@ -147,14 +153,9 @@ class Drive:
         return self._spare_ids.pop()
 
     def create(self, id: str, parent: str, name: str, content: bytes | None) -> File:
-        body = {
-            "id": id,
-            "name": name,
-            "parents": [parent],
-            "mimeType": _FOLDER if content is None else "text/markdown",
-        }
+        body = {"id": id, "name": name, "parents": [parent], "mimeType": _FOLDER if content is None else _mime(name)}
         try:
-            return self._write(self._files.create, content, body=body)
+            return self._write(self._files.create, content, _mime(name), body=body)
         except _Denied as denied:
             if denied.status != 409:
                 raise
@@ -174,6 +175,12 @@ class Drive:
             raise Stale
         self._write(self._files.update, None, fileId=file.id, body={"trashed": True})
 
+    def require_mounted(self) -> None:
+        """Drive says outright when a folder is out of reach."""
+
+    def keep_private(self, file: File) -> None:
+        """Who may read a file is settled by how its folder is shared."""
+
     def close(self) -> None:
         self._http.close()
 
@@ -191,10 +198,20 @@ class Drive:
             raise Broken(f"{self.root} is a file, not a folder.", "Give the address of a folder.")
         if item.get("trashed"):
             raise Broken(f"The Drive folder {self.root} is in the trash.", "Restore it.")
+        self._guest = "driveId" in item and not self._is_member(item["driveId"])
         self._scope = {"supportsAllDrives": True, "includeItemsFromAllDrives": True}
-        if "driveId" in item:
+        if "driveId" in item and not self._guest:
             self._scope["driveId"] = item["driveId"]
         return self._scope
+
+    def _is_member(self, drive: str) -> bool:
+        try:
+            self._send(self._changes.getStartPageToken(supportsAllDrives=True, driveId=drive))
+        except _Denied as denied:
+            if denied.reason == "teamDriveMembershipRequired" or denied.status == 404:
+                return False
+            raise
+        return True
 
     def _describe(self, id: str, fields: str = _FIELDS) -> Any:
         try:
@@ -215,8 +232,8 @@ class Drive:
             if not (token := page.get("nextPageToken")):
                 return
 
-    def _write(self, method: Any, content: bytes | None, **request: Any) -> File:
-        media = None if content is None else MediaIoBaseUpload(io.BytesIO(content), "text/markdown")
+    def _write(self, method: Any, content: bytes | None, mime: str = _MARKDOWN, **request: Any) -> File:
+        media = None if content is None else MediaIoBaseUpload(io.BytesIO(content), mime)
         try:
             return _described(self._send(method(media_body=media, fields=_FIELDS, supportsAllDrives=True, **request)))
         except _Denied as denied:
@@ -300,5 +317,20 @@ def _described(item: dict[str, Any]) -> File:
     return File(*place, "file", item.get("md5Checksum", modified), modified, int(item.get("size", 0)))
 
 
+def _mime(name: str) -> str:
+    mime, packed = (_MARKDOWN, None) if name.endswith(".md") else mimetypes.guess_type(name)
+    return mime if mime and not packed and not mime.startswith(("message/", _NATIVE)) else "application/octet-stream"
+
+
 def _md5(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
+
+
+KIND = Kind(
+    lambda location, _: locate(location),
+    lambda location, credentials, settings, pause: Drive(location, credentials, settings.drive_url, pause),
+    poll_secs=15,
+    settle_secs=30,
+    longest_backoff_secs=60,
+    credentials_from="Google",
+)

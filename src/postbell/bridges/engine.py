@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from postbell.bridges.backend import Backend, Broken, Stale, Unreadable
 from postbell.bridges.intake import Intake
 from postbell.bridges.link import Link
-from postbell.bridges.mirror import Mirror, first_trouble, loss
+from postbell.bridges.mirror import Mirror, loss
 from postbell.bridges.tree import Tracked, Tree
+from postbell.hub.bridges import mirroring
 from postbell.wire.bridges import Bridge
 from postbell.wire.errors import Invalid, TooLarge
 
@@ -20,7 +21,7 @@ class Engine:
         self._settle_secs = bridge.settle_seconds
         self._link = link
         self._tree = Tree(backend, link)
-        self._intake = Intake(self._tree, link, bridge.dates)
+        self._intake = Intake(self._tree, link, bridge)
         self._mirrors: dict[str, Mirror] = {}
         self._seq: int | None = None
 
@@ -33,10 +34,13 @@ class Engine:
         for member, mirror in self._mirrors.items():
             if member not in self._tree.shut and mirror.due_at is not None and mirror.due_at <= self._link.now():
                 mirror.write()
-        return next(iter(self._tree.shut.values()), None) or first_trouble(list(self._mirrors.values()))
+        troubles = [mirror.trouble for mirror in self._mirrors.values() if mirror.trouble]
+        if self._tree.shut or len(troubles) < 2:
+            return next(iter([*self._tree.shut.values(), *troubles]), None)
+        return Broken(f"{troubles[0].problem} {len(troubles)} members' mirrors are affected.", troubles[0].remedy)
 
     def _hear(self) -> Sequence[str]:
-        news = self._link.news(self._seq)
+        news = self._link.call(mirroring.news, self._seq)
         if news.members != list(self._mirrors):
             self._mirrors = {member: Mirror(self._tree, self._link, member) for member in news.members}
             # An entry may have been waiting for its recipient to exist.

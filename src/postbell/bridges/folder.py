@@ -14,9 +14,23 @@ from urllib.parse import quote, unquote_to_bytes
 
 import psutil
 
-from postbell.bridges.backend import MAX_FILE_BYTES, TOO_LARGE, Broken, Changes, File, Refused, Shut, Stale, Unreadable
+from postbell.bridges.backend import (
+    MAX_FILE_BYTES,
+    TOO_LARGE,
+    Broken,
+    Changes,
+    File,
+    Kind,
+    Refused,
+    Shut,
+    Stale,
+    Unreadable,
+)
 from postbell.wire.base import storable
 from postbell.wire.errors import Invalid
+
+_FOLDER_MODE, _FILE_MODE = 0o770, 0o660
+"""Less the umask. To share with another user, such as a sync tool's, is to share a group."""
 
 _NO_LINKS = os.O_NOFOLLOW | os.O_NONBLOCK  # Opening a named pipe would otherwise wait for ever.
 _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -42,6 +56,13 @@ class Folder:
     def connect(self) -> str:
         self.children(self.root)
         return psutil.Process().username()
+
+    def require_mounted(self) -> None:
+        if all(file.name.startswith(".") or file.name == "lost+found" for file in self.children(self.root)):
+            raise Broken(
+                f"{storable(str(self._path))} is empty, as a mount point is without its disk.",
+                "Mount it or move it back. To start afresh there, make a member's folder in it.",
+            )
 
     def changes(self, cursor: str | None) -> Changes:
         return Changes(None, None)
@@ -89,7 +110,7 @@ class Folder:
             raise Stale
         with self._inside(parent, writing=True) as directory:
             if content is None:
-                os.mkdir(_split(id)[1], dir_fd=directory)
+                os.mkdir(_split(id)[1], _FOLDER_MODE, dir_fd=directory)
             else:
                 _put(directory, id, content, None)
             return _file(id, os.lstat(_split(id)[1], dir_fd=directory))
@@ -114,6 +135,18 @@ class Folder:
         with self._inside(file.parent, writing=True) as directory:
             _expect(file, os.lstat(name, dir_fd=directory))
             os.unlink(name, dir_fd=directory)
+
+    def keep_private(self, file: File) -> None:
+        # Another user's file, or one on a disk that has no modes, stays as it is.
+        with suppress(Stale), self._inside(file.parent) as directory, suppress(OSError):
+            descriptor = os.open(_split(file.id)[1], os.O_RDONLY | _NO_LINKS, dir_fd=directory)
+            try:
+                status = os.fstat(descriptor)
+                if status.st_mode & stat.S_IRWXO and status.st_nlink == 1:
+                    _expect(file, status)
+                    os.fchmod(descriptor, status.st_mode & _FILE_MODE)
+            finally:
+                os.close(descriptor)
 
     def close(self) -> None:
         """Nothing stays open between calls."""
@@ -155,7 +188,7 @@ class Folder:
 def _put(directory: int, id: str, content: bytes, replacing: File | None) -> None:
     """Write beside the file and rename, so that readers and sync tools never see half of it."""
     name, draft = _split(id)[1], f".postbell-{os.urandom(4).hex()}.tmp"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=directory)
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, _FILE_MODE, dir_fd=directory)
     try:
         with os.fdopen(descriptor, "wb") as stream:
             stream.write(content)
@@ -197,3 +230,13 @@ def _name(step: str) -> str:
     if name in ("", ".", "..") or "/" in name:
         raise Broken(f"{name!r} cannot be the name of a file or a folder.", "Choose another name.")
     return name
+
+
+KIND = Kind(
+    locate,
+    lambda location, *_: Folder(location),
+    poll_secs=1,
+    settle_secs=2,
+    longest_backoff_secs=5,
+    make_root=lambda location: Path(location).mkdir(_FOLDER_MODE),
+)

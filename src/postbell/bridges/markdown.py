@@ -9,16 +9,21 @@ import hashlib
 import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import NamedTuple
+from urllib.parse import quote
 
-from postbell.files import decode_text
-from postbell.hub.bridges_types import Letter, Mailbox, Slot
+from postbell.files import decode
+from postbell.hub.bridges.records import Letter, Mailbox, Slot
+from postbell.hub.bridges.replies import how_to_reply
 from postbell.wire.bridges import FileProblem
 from postbell.wire.mail import Attachment, Delivery
 
 INDEX = "POSTBELL"
 COPIES = "postbell"
 """The subfolder, in each member's folder, that holds a file per message."""
+FILES = "files"
+"""The subfolder of that which, in a person's own folder, holds attachments."""
 
 _BODY_CHARS = 100_000
 _INLINE_BODY_CHARS = 4000
@@ -40,9 +45,9 @@ class Mark(NamedTuple):
 
 def mark_of(content: bytes) -> Mark | None:
     """What a file's first line says about it, if a bridge wrote that line."""
-    if not (found := _MARK.match(decode_text(content[:400]))):
+    if not (found := _MARK.match(decode(content[:400]).text)):
         return None
-    return Mark(found[1], found[2] == _checksum(decode_text(content).lstrip().partition("\n")[2]))
+    return Mark(found[1], found[2] == _checksum(decode(content).text.lstrip().partition("\n")[2]))
 
 
 def done_marks(text: str) -> int:
@@ -50,8 +55,23 @@ def done_marks(text: str) -> int:
     return sum(1 for _ in _DONE.finditer(text))
 
 
+def without_done_marks(text: str) -> list[str]:
+    """What a text may have been before it was marked done, on a line of its own or within one."""
+    lines = text.splitlines()
+    return ["\n".join(line for line in lines if not done_marks(line)), _DONE.sub("", text), _DONE.sub("[ ]", text)]
+
+
 def message_file(letter: Letter, member: str) -> bytes:
-    return _signed(letter.message.id, _letter(letter, member, "#", _BODY_CHARS))
+    lines = _letter(letter, member, "#", _BODY_CHARS)
+    if links := [f"- [{_text(file.name)}]({FILES}/{quote(copy_name(file))})" for file in letter.files]:
+        lines += ["## Files", "", *links, ""]
+    return _signed(letter.message.id, lines)
+
+
+def copy_name(file: Attachment) -> str:
+    """Names repeat, as a second draft's does. This one is unique, and fits any file system."""
+    path = PurePosixPath(re.sub(r'[<>:"|?*]', "_", file.name))
+    return f"{path.stem[:40].lstrip('.')}-{file.id.removeprefix('att-')}{path.suffix[:12]}"
 
 
 def index_file(
@@ -59,10 +79,17 @@ def index_file(
 ) -> bytes:
     """`copied` holds the ids that have a file of their own. Those in `inline` are written out here instead."""
     lines = [f"# Mail for {_text(member)}", "", "To send mail, drop a file in this folder.", ""]
-    lines += [f"## Open ({len(mailbox.open) + mailbox.unlisted})", "", *_table(mailbox.open, copied)]
-    if mailbox.unlisted:
-        lines += [f"{mailbox.unlisted} more are open. They appear as these are closed, and in `postbell inbox`.", ""]
-    lines += ["## Recently closed", "", *_table(mailbox.closed, copied)]
+    if mailbox.person == member:
+        lines[2] = "To ask for something, drop a file in that member's folder. Its result appears there too."
+    elif mailbox.person:
+        lines += [f"Only what {_text(mailbox.person)} sent is shown.", ""]
+    if mailbox.private:
+        lines += ["A person's mail is shown here only if the bridge was added with `--member` and their name.", ""]
+    else:
+        lines += [f"## Open ({len(mailbox.open) + mailbox.unlisted})", "", *_table(mailbox.open, copied)]
+        if more := mailbox.unlisted:
+            lines += [f"{more} more are open. They appear as these are closed, and in `postbell inbox`.", ""]
+        lines += ["## Recently closed", "", *_table(mailbox.closed, copied)]
     if problems:
         lines += ["## Not sent", ""]
         for problem in problems[:_PROBLEMS_SHOWN]:
@@ -81,7 +108,7 @@ def _table(slots: Sequence[Slot], copied: Collection[str]) -> list[str]:
     for item in (slot.item for slot in slots):
         cells = (
             f"[{item.id}]({COPIES}/{item.id}.md)" if item.id in copied else item.id,
-            f"{item.state} by {_text(item.closed_by)}" if item.closed_by else item.state,
+            f"{item.state} by {_text(item.closed_by)}" if item.closed_by else "held" if item.held else item.state,
             _sender(item.sender, item.origin),
             _text(item.subject),
             item.priority,
@@ -108,8 +135,15 @@ def _letter(letter: Letter, member: str, level: str, limit: int) -> list[str]:
     }
     lines = [f"{level} {message.id}: {_text(message.subject)}", ""]
     lines += [*(f"- **{label}:** {value}" for label, value in facts.items() if value), ""]
+    if letter.offers is not None and not delivery.closed_at:
+        lines += [how_to_reply(message.id, letter.offers), ""]
     sections = [
         ("Message", message.body),
+        *(
+            (f"Result of {gate.id} from {_text(result.by)}", result.summary)
+            for gate in (message.gates if letter.offers is not None else ())
+            for result in gate.results
+        ),
         ("Latest report", message.report.text if message.report and message.report.count > 1 else None),
         ("Progress", delivery.progress),
         ("Reason", delivery.reason),
@@ -127,6 +161,8 @@ def _letter(letter: Letter, member: str, level: str, limit: int) -> list[str]:
 def _state(delivery: Delivery) -> str:
     if delivery.reassigned_to:
         return f"{delivery.state}, reassigned to {_text(delivery.reassigned_to)}"
+    if delivery.held_by:
+        return f"held by {', '.join(delivery.held_by)}"
     if not (delivery.closed_by and delivery.closed_at):
         return delivery.state
     closing = f"{delivery.state} by {_text(delivery.closed_by)}, {_time(delivery.closed_at)}"

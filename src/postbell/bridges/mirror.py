@@ -1,7 +1,6 @@
 """The way out: a member's mail as files, put right when someone changes them."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,20 +9,18 @@ from postbell.bridges import markdown
 from postbell.bridges.backend import Broken, Refused, Stale
 from postbell.bridges.intake import digest
 from postbell.bridges.link import Link
-from postbell.bridges.markdown import COPIES, INDEX
+from postbell.bridges.markdown import COPIES, FILES, INDEX
 from postbell.bridges.tree import KEPT, Tracked, Tree
-from postbell.files import decode_text
-from postbell.hub.bridges_types import Claim, Mailbox, Step
+from postbell.files import decode
+from postbell.hub.bridges import mirroring
+from postbell.hub.bridges.records import Claim, Letter, Mailbox, Step
 from postbell.wire.base import MAX_NOTE_CHARS, clip, storable
+from postbell.wire.errors import Conflict, Forbidden, NotFound
 from postbell.wire.mail import Send
 
 _WRITES_PER_PASS = 50  # Mail on its way in must not wait behind a long first mirror.
 _RETRY_CREATING_SECS = 60
 _SHORT_EDIT_CHARS = 1000
-
-
-def _without_creating(member: str) -> str:
-    return f"Or put an empty file named {INDEX}.md in a folder named {member}: the bridge then writes only to that."
 
 
 def loss(tracked: Tracked) -> list[Step]:
@@ -46,6 +43,7 @@ class Mirror:
         self._member = member
         self._refusal: Refused | None = None
         self._refused_at = 0.0
+        self._modes_checked = False
         self.due_at: float | None = 0
         self.trouble: Broken | None = None
 
@@ -59,11 +57,15 @@ class Mirror:
         except Refused as refusal:
             self.trouble = Broken(f"{self._member}'s mail cannot be mirrored. {refusal.problem}", refusal.remedy)
             self._come_back(self._link.now() + _RETRY_CREATING_SECS)
+        if not self._modes_checked:  # The copy of a closed message is never written again, whatever its mode.
+            for tracked in self._own().values():
+                self._tree.backend.keep_private(tracked.file)
+            self._modes_checked = True
 
     def examine(self, tracked: Tracked, content: bytes) -> bool:
         """Deal with a changed file if it is the bridge's own, and say whether it was."""
         mark = markdown.mark_of(content)
-        blank = not decode_text(content).strip()
+        blank = not decode(content).text.strip()
         if tracked.slot and tracked.file.name.lower() != f"{tracked.slot}.md".lower():
             self._tree.save([replace(tracked, slot=None, digest="")], loss(tracked))
             return False
@@ -99,18 +101,18 @@ class Mirror:
     def _edited(self, tracked: Tracked, content: bytes) -> list[Step]:
         """Keep what someone typed, in the folder and in the hub, since the next write undoes it."""
         self._keep(tracked, content)
-        mailbox = self._link.mailbox(self._member, list(self._own()))
+        mailbox = self._link.call(mirroring.mailbox, self._member, list(self._own()))
         kinds = {slot.item.id: slot.item.kind for slot in (*mailbox.open, *mailbox.closed)}
         if tracked.slot == INDEX:
             expected = self._index(mailbox, inline=True)
         else:
-            letter = self._link.letter(self._member, tracked.slot or "")
+            letter = self._letter(tracked.slot or "")
             expected = markdown.message_file(letter, self._member) if letter else b""
         known = {" ".join(line.split()) for line in expected.decode().splitlines()}
         about = None if tracked.slot == INDEX else tracked.slot
         typed: list[str] = []
         claimed: dict[str | None, None] = {}
-        for line in storable(decode_text(content)).splitlines():
+        for line in storable(decode(content).text).splitlines():
             named = next((word for word in re.findall(r"\w+", line[:200]) if word in kinds), None)
             if tracked.slot == INDEX and line.startswith("## "):
                 about = named
@@ -141,7 +143,7 @@ class Mirror:
                 backend.create(backend.new_id(folder, name), folder, name, content)
 
     def _write(self) -> None:
-        mailbox = self._link.mailbox(self._member, list(self._own()))
+        mailbox = self._link.call(mirroring.mailbox, self._member, list(self._own()))
         if mailbox.changes_at:
             self._come_back(mailbox.changes_at.timestamp())
         home = self._folder(self._tree.backend.root, self._member)
@@ -192,17 +194,36 @@ class Mirror:
                 tracked = own.get(id) or new[id]
                 if id not in stamps:
                     written.append(self._remove(tracked))
-                elif not (tracked.reserved and self._refusal) and (letter := self._link.letter(self._member, id)):
+                elif not (tracked.reserved and self._refusal) and (letter := self._letter(id)):
+                    self._copy_files(tracked.file.parent, letter)
                     written.append(self._put(tracked, markdown.message_file(letter, self._member), stamps[id]))
         finally:
             if any(written):
                 self._tree.save(filter(None, written))
         return work == backlog
 
+    def _copy_files(self, copies: str, letter: Letter) -> None:
+        """Their folder is not watched, so the person may edit them, and none comes back as mail."""
+        if not letter.files:
+            return
+        backend = self._tree.backend
+        try:
+            folders = [file for file in backend.children(copies) if (file.name, file.kind) == (FILES, "folder")]
+            folder = (folders or [backend.create(backend.new_id(copies, FILES), copies, FILES, None)])[0].id
+        except Stale:
+            raise Refused(f"{self._member}/{COPIES}/{FILES} is not a folder.", "Rename or remove it.") from None
+        there = {file.name for file in backend.children(folder)}
+        for file in letter.files:
+            if (name := markdown.copy_name(file)) not in there:
+                with suppress(Stale, Conflict, Forbidden, NotFound):  # A damaged file must not hold up the mail.
+                    backend.create(
+                        backend.new_id(folder, name), folder, name, self._link.call(mirroring.content, file.id)
+                    )
+
     def _index(self, mailbox: Mailbox, *, inline: bool) -> bytes:
         copied = {id for id, each in self._own().items() if not each.reserved}
         homeless = [slot.item.id for slot in (*mailbox.open, *mailbox.closed) if slot.item.id not in copied]
-        letters = [letter for id in homeless if inline and (letter := self._link.letter(self._member, id))]
+        letters = [letter for id in homeless if inline and (letter := self._letter(id))]
         mine = sorted((each for each in self._tree.files.values() if each.member == self._member), key=lambda t: t.path)
         problems = [problem for each in mine for problem in each.problems]
         return markdown.index_file(self._member, mailbox, copied, letters, problems)
@@ -245,6 +266,9 @@ class Mirror:
             self._refused(refusal)
             return None
 
+    def _letter(self, id: str) -> Letter | None:
+        return self._link.call(mirroring.letter, self._member, id)
+
     def _own(self) -> dict[str, Tracked]:
         return {each.slot: each for each in self._tree.files.values() if each.slot and each.member == self._member}
 
@@ -254,14 +278,8 @@ class Mirror:
     def _cannot_create(self, otherwise: str) -> Refused:
         if self._refusal is None:
             return Refused(otherwise, "Rename or remove it.")
-        return Refused(self._refusal.problem, f"{self._refusal.remedy} {_without_creating(self._member)}")
+        by_hand = f"Or put an empty file named {INDEX}.md in a folder named {self._member}"
+        return Refused(self._refusal.problem, f"{self._refusal.remedy} {by_hand}: the bridge then writes only to that.")
 
     def _come_back(self, at: float) -> None:
         self.due_at = at if self.due_at is None else min(self.due_at, at)
-
-
-def first_trouble(mirrors: Sequence[Mirror]) -> Broken | None:
-    troubles = [mirror.trouble for mirror in mirrors if mirror.trouble]
-    if len(troubles) < 2:
-        return next(iter(troubles), None)
-    return Broken(f"{troubles[0].problem} {len(troubles)} members' mirrors are affected.", troubles[0].remedy)

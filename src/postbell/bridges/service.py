@@ -4,14 +4,14 @@ import asyncio
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
-from postbell.bridges.access import Keyring, open_backend
-from postbell.bridges.backend import Backend, Broken
+from postbell.bridges.access import Keyring, kind_named, open_backend
+from postbell.bridges.backend import Backend, Broken, Kind
 from postbell.bridges.engine import Engine
 from postbell.bridges.link import Link, Stopped
-from postbell.hub import bridges
+from postbell.hub.bridges import bridges
 from postbell.hub.hub import Hub
 from postbell.wire.bridges import Bridge
 from postbell.wire.errors import NotFound, Unauthorized, Unavailable
@@ -19,40 +19,45 @@ from postbell.wire.errors import NotFound, Unauthorized, Unavailable
 _log = logging.getLogger(__name__)
 
 _LOOK_SECS = 10  # For a thread that has ended because its session did.
-_LONGEST_BACKOFF_SECS = 60
 _GOODBYE_SECS = 1
 
 
-class Worker:
+class Worker(threading.Thread):
     """One bridge, kept going through failures."""
 
-    def __init__(self, bridge: Bridge, link: Link, connect: Callable[[], Backend]) -> None:
+    def __init__(self, bridge: Bridge, link: Link, connect: Callable[[Kind], Backend]) -> None:
+        super().__init__(name="postbell-bridge", daemon=True)  # A request that hangs must not hold up the hub's exit.
         self._bridge = bridge
         self._link = link
         self._connect = connect
+        self._longest_backoff_secs = 0.0
         self._backend: Backend | None = None
         self._engine: Engine | None = None
         self._reported = (bridge.problem, bridge.remedy) if bridge.state != "starting" else None
 
     def run(self) -> None:
         poll, failures = self._bridge.poll_seconds, 0
-        try:
-            with suppress(Stopped, Unauthorized):  # Its session ends when it is removed, or starts on another hub.
-                while True:
-                    try:
-                        failures = 0 if self.poll() else min(failures + 1, 20)
-                    except Unavailable as error:
-                        _log.warning("The bridge %s is waiting for the store: %s", self._bridge.name, error)
-                        self.close()
-                    self._link.pause(max(poll, min(poll * 2**failures, _LONGEST_BACKOFF_SECS)))
-        finally:
-            self.close()
+        # Its session ends when it is removed, or starts on another hub.
+        with closing(self), suppress(Stopped, Unauthorized):
+            while True:
+                try:
+                    failures = 0 if self.poll() else min(failures + 1, 20)
+                except Unavailable as error:
+                    _log.warning("The bridge %s is waiting for the store: %s", self._bridge.name, error)
+                    self.close()
+                self._link.pause(max(poll, min(poll * 2**failures, self._longest_backoff_secs)))
+
+    async def stop(self) -> None:
+        self._link.stop()
+        await asyncio.to_thread(self.join, _GOODBYE_SECS)
 
     def poll(self) -> bool:
         """One pass, with its outcome reported. False means that the next had better wait."""
         try:
             if self._engine is None:
-                self._backend = self._connect()
+                kind = kind_named(self._bridge.kind)
+                self._longest_backoff_secs = kind.longest_backoff_secs
+                self._backend = self._connect(kind)
                 self._engine = Engine(self._bridge, self._backend, self._link)
             self._report(self._engine.sync())
             return True
@@ -75,49 +80,39 @@ class Worker:
     def _report(self, trouble: Broken | None) -> None:
         health = (trouble.problem, trouble.remedy_for(self._bridge.name)) if trouble else (None, None)
         if health != self._reported:
-            self._link.report_health(*health)
+            self._link.call(bridges.report_health, *health)
             self._reported = health
-
-
-class _Running:
-    def __init__(self, revision: str, link: Link, worker: Worker) -> None:
-        self.revision, self.link = revision, link
-        # A daemon, so that a request that hangs cannot hold up the hub's exit.
-        self.thread = threading.Thread(target=worker.run, name="postbell-bridge", daemon=True)
-        self.thread.start()
-
-    async def stop(self) -> None:
-        self.link.stop()
-        await asyncio.to_thread(self.thread.join, _GOODBYE_SECS)
 
 
 async def run_bridges(hub: Hub, home: Path) -> None:
     """For the leading hub. Runs until it is cancelled."""
-    running: dict[str, _Running] = {}
+    running: dict[tuple[str, str], Worker] = {}
     try:
         with hub.signals.listen([bridges.TOPIC]) as listener:
             while True:
                 with suppress(NotFound):  # One was removed just now, and its signal is on the way.
-                    await _match(hub, home, running, await hub.look(bridges.revisions))
+                    await _match(hub, home, running, await hub.read_unchecked(bridges.revisions))
                 await listener.wait(_LOOK_SECS)
     finally:
         await asyncio.gather(*(each.stop() for each in running.values()))
 
 
-async def _match(hub: Hub, home: Path, running: dict[str, _Running], wanted: dict[str, str]) -> None:
-    for name, each in list(running.items()):
-        if wanted.get(name) != each.revision or not each.thread.is_alive():
-            await running.pop(name).stop()
-    for name in wanted.keys() - running.keys():
-        running[name] = _Running(wanted[name], *await take_over(hub, home, name))
+async def _match(hub: Hub, home: Path, running: dict[tuple[str, str], Worker], wanted: dict[str, str]) -> None:
+    """`running` is keyed by each bridge's name and revision."""
+    for key, worker in list(running.items()):
+        if key not in wanted.items() or not worker.is_alive():
+            await running.pop(key).stop()
+    for name, revision in wanted.items() - running.keys():
+        _, worker = await take_over(hub, home, name)
+        worker.start()
+        running[name, revision] = worker
 
 
 async def take_over(hub: Hub, home: Path, name: str) -> tuple[Link, Worker]:
-    bridge, caller = await hub.do(bridges.take_over, name)
+    bridge, caller = await hub.write_unchecked(bridges.take_over, name)
     link = Link(hub, caller, asyncio.get_running_loop())
 
-    def connect() -> Backend:
-        credentials = Keyring(home).load(name)
-        return open_backend(bridge.kind, bridge.location, credentials, hub.settings.drive_url, link.pause)
+    def connect(kind: Kind) -> Backend:
+        return open_backend(kind, bridge.location, Keyring(home).load(name), hub.settings, link.pause)
 
     return link, Worker(bridge, link, connect)

@@ -9,13 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from postbell.bridges import access
+from postbell.bridges import access, tree
 from postbell.bridges.backend import Broken
-from postbell.hub import bridges
-from postbell.hub.capabilities import Caller
+from postbell.hub.bridges import bridges
+from postbell.hub.core.capabilities import Caller
 from postbell.hub.hub import Hub
-from postbell.wire.base import fold_name
-from postbell.wire.bridges import AddBridge, Bridge, BridgeCheck, BridgeKind
+from postbell.wire.bridges import AddBridge, Bridge, BridgeCheck
 from postbell.wire.errors import Conflict, Invalid
 
 _SHORT_PAUSE_SECS = 0.5  # Someone is waiting for the answer.
@@ -30,15 +29,15 @@ class Setup:
 
     async def add(self, request: AddBridge) -> BridgeCheck:
         await self._hub.permit(self._caller, bridges.add_bridge)
-        kind, credentials, name = request.kind, request.credentials, fold_name(request.name or request.kind)
-        if (kind == "drive") != (credentials is not None):
-            raise Invalid("A Drive bridge needs `credentials`, and a folder bridge takes none.")
-        poll, settle = access.DEFAULT_POLL_AND_SETTLE_SECS[kind]
+        kind = await asyncio.to_thread(access.kind_named, request.kind)
+        credentials, name = request.credentials, request.bridge_name
+        if bool(kind.credentials_from) != (credentials is not None):
+            raise Invalid(f"A {request.kind} bridge {'needs' if credentials is None else 'takes no'} `credentials`.")
         request = replace(
             request,
-            location=await asyncio.to_thread(access.locate, kind, request.location, self._home),
-            poll_seconds=request.poll_seconds or poll,
-            settle_seconds=settle if request.settle_seconds is None else request.settle_seconds,
+            location=await asyncio.to_thread(kind.locate, request.location, self._home),
+            poll_seconds=request.poll_seconds or kind.poll_secs,
+            settle_seconds=kind.settle_secs if request.settle_seconds is None else request.settle_seconds,
             credentials=None,
         )
         try:
@@ -46,12 +45,10 @@ class Setup:
         except Conflict:  # Perhaps with this very request, whose first answer was lost. If not, this raises again.
             await self._hub.call_once(self._key, self._caller, bridges.add_bridge, request)
             return await self.check(name)
-        if kind == "folder":
+        if kind.make_root:
             with suppress(OSError):  # The trial says what is wrong.
-                await asyncio.to_thread(Path(request.location).mkdir)
-        trial = await self._try(name, kind, request.location, credentials, members)
-        if credentials is not None:
-            await asyncio.to_thread(self._keyring.store, name, credentials)
+                await asyncio.to_thread(kind.make_root, request.location)
+        trial = await self._try(name, request.kind, request.location, credentials, members)
         try:
             return BridgeCheck(await self._hub.call_once(self._key, self._caller, bridges.add_bridge, request), *trial)
         except Invalid:
@@ -60,30 +57,40 @@ class Setup:
 
     async def check(self, name: str, credentials: dict[str, Any] | None = None) -> BridgeCheck:
         """With `credentials`, this tries those, and keeps them if they work."""
-        bridge, members = await self._hub.call(self._caller, bridges.show_bridge, name)
-        if credentials is not None and bridge.kind != "drive":
-            raise Invalid(f"{bridge.name} is a folder bridge, which takes no credentials.")
-        trial = await self._try(bridge.name, bridge.kind, bridge.location, credentials, members)
-        if credentials is not None:
-            await asyncio.to_thread(self._keyring.store, bridge.name, credentials)
+        bridge, members, states = await self._hub.call(self._caller, bridges.show_bridge, name)
+        trial = await self._try(bridge.name, bridge.kind, bridge.location, credentials, members, states)
         bridge = await self._hub.call(self._caller, bridges.restart_bridge, name, signed_in=credentials is not None)
         return BridgeCheck(bridge, *trial)
 
     async def remove(self, name: str) -> Bridge:
         bridge = await self._hub.call_once(self._key, self._caller, bridges.remove_bridge, name)
-        if bridge.name not in await self._hub.look(bridges.revisions):  # A replayed removal spares a newer bridge.
+        remaining = await self._hub.read_unchecked(bridges.revisions)
+        if bridge.name not in remaining:  # A replayed removal spares a newer bridge.
             await asyncio.to_thread(self._keyring.forget, bridge.name)
         return bridge
 
     async def _try(
-        self, name: str, kind: BridgeKind, location: str, credentials: dict[str, Any] | None, members: Sequence[str]
+        self,
+        name: str,
+        kind_name: str,
+        location: str,
+        credentials: dict[str, Any] | None,
+        members: Sequence[str],
+        states: Sequence[str] = (),
     ) -> access.Trial:
+        """Credentials that are given are kept once they have worked."""
+
         def trial() -> access.Trial:
+            kind = access.kind_named(kind_name)
+            if credentials is not None and not kind.credentials_from:
+                raise Invalid(f"{name} is a {kind_name} bridge, which takes no credentials.")
             document = self._keyring.load(name) if credentials is None else credentials
-            with closing(
-                access.open_backend(kind, location, document, self._hub.settings.drive_url, _pause)
-            ) as backend:
-                return access.try_folder(name, backend, members)
+            with closing(access.open_backend(kind, location, document, self._hub.settings, _pause)) as backend:
+                tree.require_mounted(backend, tree.recall(states), members)
+                found = access.try_folder(name, backend, members)
+            if credentials is not None:
+                self._keyring.store(name, credentials)
+            return found
 
         try:
             return await asyncio.to_thread(trial)

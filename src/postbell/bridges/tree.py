@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from postbell.bridges.backend import Backend, File, Shut, Stale
 from postbell.bridges.link import Link
 from postbell.bridges.markdown import COPIES
-from postbell.hub.bridges_types import Batch, FileState, Step
+from postbell.hub.bridges import intake
+from postbell.hub.bridges.records import Batch, FileState, Step
 from postbell.wire.base import fold_name
 from postbell.wire.bridges import FileProblem
 
@@ -69,21 +70,31 @@ def loose_files(backend: Backend) -> list[str]:
     return sorted(name for name in names if not _LITTER.fullmatch(name) and not name.lower().startswith("readme"))
 
 
+def recall(states: Iterable[str]) -> list[Tracked]:
+    return [msgspec.json.decode(state, type=Tracked) for state in states]
+
+
+def require_mounted(backend: Backend, remembered: Iterable[Tracked], members: Collection[str]) -> None:
+    """An unmounted folder must not be taken for a deletion, nor be built again on the wrong disk."""
+    if any(not (each.reserved or each.gone) and each.member in members for each in remembered):
+        backend.require_mounted()
+
+
 class Tree:
     """Changes reach the picture only once the hub has stored them."""
 
     def __init__(self, backend: Backend, link: Link) -> None:
         self.backend = backend
         self._link = link
-        memory = link.memory()
-        self._cursor = memory.cursor
+        self._cursor, states = link.call(intake.memory)
         self._members: Sequence[str] | None = None
         self.shut: dict[str, Shut] = {}
         """Members whose folders cannot be read just now. Their files count as unchanged."""
-        self.files = {each.key: each for each in (msgspec.json.decode(state, type=Tracked) for state in memory.states)}
+        self.files = {each.key: each for each in recall(states)}
 
     def observe(self, members: Sequence[str]) -> set[str]:
         """Catch up with the folder, and return the members whose files changed."""
+        require_mounted(self.backend, self.files.values(), members)
         changes = self.backend.changes(self._cursor)
         feed = changes.files or {}
         walk = changes.files is None or members != self._members or self.shut or self._reshapes(feed)
@@ -108,6 +119,7 @@ class Tree:
         steps: Sequence[Step] = (),
         original: tuple[str, bytes] | None = None,
         cursor: str | None = None,
+        path: str | None = None,
     ) -> None:
         """Store files with the mail that they caused. One that is gone and dealt with is forgotten."""
         kept = {each.key: None if each.gone and each.changed_at is None else each for each in files}
@@ -115,7 +127,7 @@ class Tree:
             FileState(key, msgspec.json.encode(each).decode(), list(each.problems)) if each else FileState(key, None)
             for key, each in kept.items()
         ]
-        self._link.record(Batch(list(steps), states, original, cursor))
+        self._link.call(intake.record, Batch(list(steps), states, original, cursor, path))
         for key, each in kept.items():
             if each:
                 self.files[key] = each

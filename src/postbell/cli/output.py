@@ -1,13 +1,17 @@
 """Everything that commands print. Mail is other people's text, so none of it reaches a terminal unescaped."""
 
+import codecs
 import os
 import re
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import click
 import msgspec
+
+from postbell.wire.base import Page
 
 _JSON = "postbell.json"
 _NARROWEST_COLUMN = 24
@@ -18,7 +22,7 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u20
 _COLORS = {
     **dict.fromkeys(("done", "succeeded", "completed", "ok"), "green"),
     **dict.fromkeys(("claimed", "running"), "cyan"),
-    **dict.fromkeys(("blocked", "high", "queued", "paused"), "yellow"),
+    **dict.fromkeys(("blocked", "high", "queued", "paused", "limited"), "yellow"),
     **dict.fromkeys(("failed", "denied", "urgent", "lost", "died", "timed_out", "unreachable"), "red"),
 }
 
@@ -43,11 +47,24 @@ def emit(answer: object, text: str | Callable[[], object]) -> None:
         text()
 
 
+def emit_page(page: Page[Any], text: Callable[[], object]) -> None:
+    """A list, and how to get the rest of one that has been cut."""
+    emit(page, text)
+    if page.next:
+        hint(f"There are more. Add --cursor {page.next} for the next page, or raise --limit.")
+
+
 def print_json(answer: object) -> None:
     encoded = msgspec.json.encode(answer)
     if sys.stdout.isatty():
         encoded = msgspec.json.format(encoded)
     click.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode()).encode())
+
+
+def stream(chunks: Iterable[bytes]) -> None:
+    """A pipe gets the bytes as they were written. A terminal must not obey them."""
+    for piece in map(safe, codecs.iterdecode(chunks, "utf-8", "replace")) if sys.stdout.isatty() else chunks:
+        click.echo(piece, nl=False)
 
 
 def safe(text: str) -> str:
@@ -107,12 +124,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
             padding = " " * (widths[index] - _width(cell))
             painted.append(_paint(cell, _COLORS.get(cell), dim=line is lines[0]) + padding)
         click.echo("  ".join(painted).rstrip())
-
-
-def more(cursor: str | None) -> None:
-    """Say how to get the rest of a list that has been cut."""
-    if cursor:
-        hint(f"There are more. Add --cursor {cursor} for the next page, or raise --limit.")
 
 
 def _paint(text: str, color: str | None = None, *, bold: bool = False, dim: bool = False) -> str:

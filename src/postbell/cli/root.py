@@ -2,15 +2,19 @@
 
 import io
 import os
+import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from postbell import __version__
-from postbell.cli import output
+from postbell.cli import new_mail, output
+from postbell.client import unanswered
+from postbell.client.transport import alert_lines
 from postbell.wire.errors import Invalid, PostbellError
 
 if TYPE_CHECKING:
@@ -30,9 +34,15 @@ _MEANT = {
     "assign": "send",
     "read": "show",
     "logs": "run logs",
+    **dict.fromkeys(("stop", "kill"), "run stop"),
     "version": "--version",
 }
 _VARIABLES = {"--home": "POSTBELL_HOME", "--url": "POSTBELL_URL", "--port": "POSTBELL_URL", "--token": "POSTBELL_TOKEN"}
+
+# These show alerts themselves, or run for long with no person reading.
+_WITHOUT_ALERT_LINE = ("alerts", "status", "doctor", "up", "demo", "runner", "mcp", "hook", "heartbeat")
+
+_NOT_ON_WINDOWS = ("up", "demo", "runner", "job", "heartbeat", "prompt", "backup", "restore", "migrate-store")
 
 _HELP = """The team inbox for AI agents and the people who direct them.
 
@@ -65,7 +75,8 @@ class Root(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")
         try:
-            return int(self.main(args or ["--help"], "postbell", standalone_mode=False) or 0)
+            with unanswered.remembered(args, output.warn):
+                return int(self.main(args or ["--help"], "postbell", standalone_mode=False) or 0)
         except (click.Abort, KeyboardInterrupt):
             return INTERRUPTED
         except click.exceptions.NoArgsIsHelpError as error:
@@ -82,12 +93,19 @@ class Root(click.Group):
             return _refuse(PostbellError(f"{place}{error.strerror or error}.", "os_error"), args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        lines: list[str] = []
+        asking = alert_lines.set(lines)
         try:
-            super().invoke(ctx)
+            with new_mail.shown():
+                super().invoke(ctx)
         except BrokenPipeError:
             # Python flushes stdout once more as it exits, and would complain there.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(PIPE_CLOSED)
+        finally:
+            alert_lines.reset(asking)
+            if any(lines) and ctx.invoked_subcommand not in _WITHOUT_ALERT_LINE:
+                output.say(f"Alert: {output.one_line(lines[0])}", err=True, color="red")
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self._entries)
@@ -111,6 +129,13 @@ class Root(click.Group):
             near = [_MEANT[args[0]]] if args[0] in _MEANT else get_close_matches(args[0], self._entries, n=2)
             guesses = " or ".join(f"`{name}`" for name in near)
             ctx.fail(f"There is no command {args[0]!r}." + (f" Did you mean {guesses}?" if guesses else ""))
+        if sys.platform == "win32" and args[0] in _NOT_ON_WINDOWS and not ctx.resilient_parsing:
+            raise Invalid(
+                f"`postbell {args[0]}` needs Linux or macOS, as the hub, runners and jobs do. On Windows, run those in "
+                "WSL 2 or Docker. The commands for mail work here: point them at the hub with POSTBELL_URL and "
+                "POSTBELL_TOKEN.",
+                "unsupported",
+            )
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -129,6 +154,19 @@ class Root(click.Group):
             if line and name.startswith(incomplete)
         ]
         return names + click.Command.shell_complete(self, ctx, incomplete)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind as Ctrl-C does, so that no draft or process group outlives the command."""
+    endings = (signal.SIGTERM,) if sys.platform == "win32" else (signal.SIGTERM, signal.SIGHUP)
+    numbers = [number for number in endings if signal.getsignal(number) != signal.SIG_IGN]
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _json_option() -> click.Option:

@@ -1,11 +1,9 @@
 """Times as people write and read them."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any
-
-import click
 
 _UNITS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
@@ -101,30 +99,21 @@ def _read_clock(text: str) -> time | None:
     return time(hour, int(found[2] or 0), int(found[3] or 0))
 
 
-class Duration(click.ParamType[float]):
+def duration(text: str) -> float:
     """An option's value in seconds. A bare number is seconds already."""
-
-    name = "duration"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        text = str(value).strip()
-        seconds = float(text) if re.fullmatch(_NUMBER, text) else read_duration(text)
-        if seconds is None:
-            self.fail(f"{value!r} is not a duration. Write it like 90s, 15m, 1h30m or 2d.", param, ctx)
-        return seconds
+    seconds = float(text) if re.fullmatch(_NUMBER, text.strip()) else read_duration(text)
+    if seconds is None:
+        raise ValueError(f"{text!r} is not a duration. Write it like 90s, 15m, 1h30m or 2d.")
+    return seconds
 
 
-class Moment(click.ParamType[datetime]):
-    """An option's value as a time in UTC."""
+def when(*, past: bool = False, end_of_day: bool = False) -> Callable[[str], datetime]:
+    """Reads an option's value as a time in UTC."""
 
-    name = "time"
+    def time(text: str) -> datetime:
+        if found := read_time(text, datetime.now(UTC), past=past, end_of_day=end_of_day):
+            return found
+        examples = "2h, 17:00, friday, 'tomorrow 9am', 2027-01-15 or 2027-01-15T09:00:00Z"
+        raise ValueError(f"{text!r} is not a time. Write it like {examples}.")
 
-    def __init__(self, *, past: bool = False, end_of_day: bool = False) -> None:
-        self._past, self._end_of_day = past, end_of_day
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        moment = read_time(str(value), datetime.now(UTC), past=self._past, end_of_day=self._end_of_day)
-        if moment is None:
-            examples = "2h, 17:00, friday, 'tomorrow 9am', 2027-01-15 or 2027-01-15T09:00:00Z"
-            self.fail(f"{value!r} is not a time. Write it like {examples}.", param, ctx)
-        return moment
+    return time

@@ -1,21 +1,24 @@
 """The client: mail verbs on the client itself, everything else under a noun."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Self
 from urllib.parse import urlencode
 
-from postbell.client.bridges import Bridges
+from postbell.client import nouns
 from postbell.client.credentials import find_token, find_url
-from postbell.client.logins import Logins
-from postbell.client.nouns import Agents, Audit, Jobs, Members, Runs, Schedules, Sessions, listed
+from postbell.client.nouns import listed
 from postbell.client.transport import Transport, segment
 from postbell.wire import mail
 from postbell.wire.base import MAX_ATTACHMENT_BYTES, Input, Page
+from postbell.wire.digest import Digest, DigestQuery
+from postbell.wire.erasure import Erase, Erasure
 from postbell.wire.errors import TooLarge
 from postbell.wire.mail import Attachment, Delivery, Item, MessageKind, Priority
 from postbell.wire.members import Me
-from postbell.wire.resume import Resume
+from postbell.wire.plans import Goal, Plan, Planned
+from postbell.wire.resume import Lead, Resume
+from postbell.wire.steering import NewMail
 from postbell.wire.team import Alert, AlertQuery, Health, Status
 
 
@@ -24,23 +27,34 @@ class Client:
 
     Without arguments it finds its hub and token as the CLI does. Every write carries an idempotency key,
     so retrying after a lost answer, a 429 or a 503 never does anything twice.
+
+    In a run, `on_new_mail` is called once with each reply or urgent message that has arrived since the run began.
     """
 
     def __init__(
-        self, url: str | None = None, token: str | None = None, *, timeout: float = 30, retries: int = 4
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 30,
+        retries: int = 4,
+        on_new_mail: Callable[[NewMail], None] | None = None,
     ) -> None:
         token = find_token() if token is None else token
         self._http = Transport(url or find_url(), token, timeout=timeout, retries=retries)
+        self._http.on_new_mail = on_new_mail or self._http.on_new_mail
         self.url = self._http.url
-        self.members = Members(self._http)
-        self.sessions = Sessions(self._http)
-        self.agents = Agents(self._http)
-        self.audit = Audit(self._http)
-        self.runs = Runs(self._http)
-        self.jobs = Jobs(self._http)
-        self.schedules = Schedules(self._http)
-        self.logins = Logins(self._http)
-        self.bridges = Bridges(self._http)
+        self.members = nouns.Members(self._http)
+        self.sessions = nouns.Sessions(self._http)
+        self.agents = nouns.Agents(self._http)
+        self.audit = nouns.Audit(self._http)
+        self.runs = nouns.Runs(self._http)
+        self.jobs = nouns.Jobs(self._http)
+        self.schedules = nouns.Schedules(self._http)
+        self.logins = nouns.Logins(self._http)
+        self.channels = nouns.Channels(self._http)
+        self.chats = nouns.Chats(self._http)
+        self.bridges = nouns.Bridges(self._http)
 
     def __enter__(self) -> Self:
         return self
@@ -60,6 +74,10 @@ class Client:
     def status(self) -> Status:
         return self._http.get("/v1/status", Status)
 
+    def digest(self, since: datetime | None = None) -> Digest:
+        """By default of the last 24 hours."""
+        return self._http.get("/v1/digest", Digest, DigestQuery(since))
+
     def alerts(self, *, ended: bool = False, limit: int = 50, cursor: str | None = None) -> Page[Alert]:
         return self._http.get("/v1/alerts", Page[Alert], AlertQuery(ended=ended, limit=limit, cursor=cursor))
 
@@ -75,9 +93,14 @@ class Client:
         at: datetime | None = None,
         reply_to: str | None = None,
         after: Sequence[str] = (),
+        after_end: Sequence[str] = (),
+        approve: str | None = None,
+        review: Sequence[str] = (),
         expect: Sequence[str] = (),
         attachments: Sequence[str] = (),
         notify: bool = True,
+        once: bool = False,
+        part_of: str | None = None,
         idempotency_key: str | None = None,
     ) -> mail.Sent:
         request = mail.Send(
@@ -90,9 +113,14 @@ class Client:
             at=at,
             reply_to=reply_to,
             after=listed(after),
+            after_end=listed(after_end),
+            approve=approve,
+            review=listed(review),
             expect=listed(expect),
             attachments=listed(attachments),
             notify=notify,
+            once=once,
+            part_of=part_of,
         )
         return self._http.write("/v1/messages", mail.Sent, request, key=idempotency_key)
 
@@ -101,6 +129,10 @@ class Client:
     ) -> mail.Sent:
         """A note to the other side of a message."""
         return self.send((), None, body, reply_to=id, attachments=attachments, idempotency_key=idempotency_key)
+
+    def plan(self, plan: Plan, *, idempotency_key: str | None = None) -> Planned:
+        """Send all of its tasks, or none."""
+        return self._http.write("/v1/plans", Planned, plan, key=idempotency_key)
 
     def import_entries(self, entries: Sequence[mail.ImportEntry]) -> list[mail.Imported]:
         return self._http.write("/v1/imports", Page[mail.Imported], mail.Import(list(entries))).items
@@ -125,22 +157,32 @@ class Client:
     def sent(self, query: mail.MessageQuery | None = None) -> Page[Item]:
         return self._http.get("/v1/sent", Page[Item], query)
 
-    def search(self, text: str, *, limit: int = 50, cursor: str | None = None) -> Page[Item]:
-        return self.messages(mail.MessageQuery(q=text, limit=limit, cursor=cursor))
+    def search(
+        self, text: str, *, since: datetime | None = None, limit: int = 50, cursor: str | None = None
+    ) -> Page[Item]:
+        return self.messages(mail.MessageQuery(q=text, since=since, limit=limit, cursor=cursor))
 
     def show(self, id: str) -> mail.Message:
         return self._http.get(f"/v1/messages/{segment(id)}", mail.Message)
+
+    def goal(self, id: str) -> Goal:
+        """A task's tree of parts, with their states and cost."""
+        return self._http.get(f"/v1/messages/{segment(id)}/parts", Goal)
 
     def resume(self, member: str | None = None) -> Resume:
         """Only an admin may name another member."""
         return self._http.get("/v1/resume" + (f"?{urlencode({'member': member})}" if member else ""), Resume)
 
+    def lead(self, member: str) -> Lead:
+        """The task that the agent's next run would be started for. Only an admin may name another member."""
+        return self._http.get(f"/v1/lead?{urlencode({'member': member})}", Lead)
+
     def wait(self, timeout_seconds: float = 60) -> mail.Ring:
         """Hold the main seat until the doorbell rings. The ring is empty if the time ran out."""
         return self._http.write("/v1/rings/wait", mail.Ring, mail.Wait(timeout_seconds), wait=timeout_seconds)
 
-    def report(self, key: str, text: str) -> mail.Reported:
-        return self._http.write("/v1/reports", mail.Reported, mail.Report(key, text))
+    def report(self, key: str, text: str, *, urgent: bool = False) -> mail.Reported:
+        return self._http.write("/v1/reports", mail.Reported, mail.Report(key, text, urgent))
 
     def claim(self, id: str, *, lease_seconds: float | None = None, estimate_seconds: float | None = None) -> Delivery:
         return self._move(id, "claim", mail.Claim(lease_seconds, estimate_seconds))
@@ -152,12 +194,21 @@ class Client:
         return self._move(id, "block", mail.Block(reason, listed(on)))
 
     def done(
-        self, id: str, summary: str = "", *, attachments: Sequence[str] = (), attempt: int | None = None
-    ) -> Delivery:
-        return self._move(id, "done", mail.Done(summary, listed(attachments), attempt))
+        self,
+        id: str,
+        summary: str = "",
+        *,
+        attachments: Sequence[str] = (),
+        attempt: int | None = None,
+        verdict: mail.Verdict | None = None,
+        conflict: bool = False,
+    ) -> mail.Finished:
+        """Work that needs review comes back `in_review`. A review needs a `verdict`."""
+        request = mail.Done(summary, listed(attachments), attempt, verdict, conflict)
+        return self._http.write(f"/v1/messages/{segment(id)}/done", mail.Finished, request)
 
     def done_notes(self, ids: Sequence[str]) -> list[Delivery]:
-        """Close several notes: all of them, or none."""
+        """Close several notes. If one of them cannot be closed, the call is refused before any is."""
         return self._http.write("/v1/notes/done", Page[Delivery], mail.DoneNotes(listed(ids))).items
 
     def fail(self, id: str, reason: str) -> Delivery:
@@ -172,6 +223,17 @@ class Client:
     def reassign(self, id: str, to: str, *, recipient: str | None = None, reason: str | None = None) -> Delivery:
         """Returns the new recipient's delivery."""
         return self._move(id, "reassign", mail.Reassign(to, recipient, reason))
+
+    def waive(self, id: str, on: str, reason: str) -> mail.Message:
+        """Let the task `id` go on without the message or job `on`."""
+        return self._http.write(f"/v1/messages/{segment(id)}/waive", mail.Message, mail.Waive(on, reason))
+
+    def edit(self, id: str, *, priority: Priority | None = None, due: datetime | None = None) -> mail.Message:
+        return self._http.write(f"/v1/messages/{segment(id)}/edit", mail.Message, mail.Edit(priority, due))
+
+    def erase(self, id: str, reason: str) -> Erasure:
+        """Admins only. It cannot be undone, and an open task is cancelled."""
+        return self._http.write(f"/v1/messages/{segment(id)}/erase", Erasure, Erase(reason))
 
     def _move(self, id: str, verb: str, request: Input) -> Delivery:
         return self._http.write(f"/v1/messages/{segment(id)}/{verb}", Delivery, request)

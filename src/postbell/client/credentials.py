@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from postbell.files import decode_text, default_home
+from postbell.files import default_home, read_text
 from postbell.wire.errors import Unauthorized
 
 DEFAULT_URL = "http://127.0.0.1:8750"
@@ -17,7 +17,7 @@ def find_url() -> str:
     if url := os.environ.get("POSTBELL_URL"):
         return url
     try:
-        return decode_text((default_home() / URL_FILE).read_bytes()).strip() or DEFAULT_URL
+        return read_text(default_home() / URL_FILE).strip() or DEFAULT_URL
     except OSError:
         return DEFAULT_URL
 
@@ -36,7 +36,7 @@ def find_token() -> str:
         )
     path = default_home() / OWNER_TOKEN_FILE
     try:
-        return decode_text(path.read_bytes()).strip()
+        return read_text(path).strip()
     except OSError as error:
         raise Unauthorized(
             f"POSTBELL_TOKEN is not set and {path} cannot be read ({error.strerror}). "

@@ -8,13 +8,17 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import msgspec
 
+from postbell.client import unanswered
 from postbell.wire.base import Input
+from postbell.wire.channels import ALERTS_HEADER
 from postbell.wire.errors import (
     Invalid,
     PostbellError,
@@ -25,11 +29,22 @@ from postbell.wire.errors import (
     Unreachable,
     error_for,
 )
+from postbell.wire.steering import NOT_NOW_HEADER, NewMail, new_mail_in
 
 T = TypeVar("T")
 
 _HEADER_SAFE = re.compile(r"[\x21-\x7e]+")
 _CONNECT_SECS = 10.0
+_COMMAND_WRITE_SECS = 10.0
+"""A hub holds no write for long, and a command that gives up too soon is safe to run again."""
+_UNSURE_CODES = ("store_unavailable", "not_a_hub")
+"""A 503 of these kinds can come after the commit: the line to PostgreSQL broke, or a proxy gave up."""
+
+alert_lines: ContextVar[list[str]] = ContextVar("alert_lines")
+"""While this is set, it holds what the latest answer said of alerts that no channel brings to the caller."""
+
+mail_reader: ContextVar[Callable[[NewMail], None]] = ContextVar("mail_reader")
+"""While this is set, it is the `on_new_mail` of each transport that is made."""
 
 
 def segment(text: str) -> str:
@@ -60,6 +75,7 @@ class Transport:
         self._timeout = timeout
         self._retries = retries
         self._local = threading.local()
+        self.on_new_mail = mail_reader.get(None)
 
     def get(self, path: str, answer: type[T], query: Input | None = None) -> T:
         return self._decode(self.request("GET", with_query(path, query)), answer)
@@ -77,18 +93,47 @@ class Transport:
         """`wait` is how long the hub may hold the request before it answers."""
         if key is not None and not _HEADER_SAFE.fullmatch(key):
             raise Invalid("An idempotency key holds only ASCII letters, digits and punctuation. Choose another.")
-        headers = {"Idempotency-Key": key or os.urandom(16).hex(), "Content-Type": "application/json"}
-        if isinstance(request, bytes):
-            body, headers["Content-Type"] = request, "application/octet-stream"
-        else:
-            body = b"" if request is None else msgspec.json.encode(request)
-        return self._decode(self.request(method, path, body, headers, wait), answer)
+        command, slip = unanswered.running.get(), None
+        advice = "Running the same command again is safe." if command else "Repeat it with the same idempotency key."
+        try:
+            slip = command.slip(self._token, method, path, request, key) if command else None
+        except OSError as error:
+            advice = f"Check before you run the command again: no note of it could be kept ({error.strerror})."
+        if slip:
+            key = slip.first.key
+            advice = f"Running the same command again within {unanswered.KEEP_HOURS} hours is safe."
+            if isinstance(request, Input):
+                request = msgspec.structs.replace(request, **slip.first.times)
+        upload = isinstance(request, bytes)
+        patience = min(self._timeout, _COMMAND_WRITE_SECS) if slip and not upload else self._timeout
+        kind = "application/octet-stream" if upload else "application/json"
+        headers = {"Idempotency-Key": key or os.urandom(16).hex(), "Content-Type": kind}
+        body = request if isinstance(request, bytes) else b"" if request is None else msgspec.json.encode(request)
+        with self._settling(None if upload else command, slip, f"The request may have been stored. {advice}"):
+            answered = self.request(method, path, body, headers, patience + wait)
+        return self._decode(answered, answer)
+
+    @contextmanager
+    def _settling(self, command: unanswered.Command | None, slip: unanswered.Slip | None, doubt: str) -> Iterator[None]:
+        """Tell `command` a write's fate once that is known. While it is not, the error ends with `doubt`."""
+        self._local.in_doubt = bool(slip and slip.repeated)
+        try:
+            yield
+        except PostbellError as error:
+            # Any other refusal comes after the hub has looked for the key, so no earlier try was stored.
+            if self._local.in_doubt and isinstance(error, Unavailable | RateLimited):
+                raise type(error)(f"{error.detail} {doubt}", error.code) from None
+            if command and slip:
+                command.settle(slip, stored=False)
+            raise
+        if command and slip:
+            command.settle(slip, stored=True)
 
     def stream(self, path: str) -> Iterator[bytes]:
         """The chunks of a long answer. A broken stream raises; it is not retried."""
         self.close()  # A kept connection may have gone stale, and there is no second try.
         try:
-            response = self._exchange("GET", path, None, {}, 0)
+            response = self._exchange("GET", path, None, {}, self._timeout)
             while chunk := response.read1(65536):
                 yield chunk
         except (OSError, http.client.HTTPException) as error:
@@ -102,21 +147,24 @@ class Transport:
         path: str,
         body: bytes | None = None,
         headers: dict[str, str] | None = None,
-        wait: float = 0,
+        timeout: float | None = None,
     ) -> bytes:
         attempt = 0
         while True:
             self._local.retry_after = 0.1 * 2**attempt
+            was_in_doubt = getattr(self._local, "in_doubt", False)
             reused = getattr(self._local, "connection", None) is not None
             try:
-                return self._exchange(method, path, body, headers or {}, wait).read()
+                return self._exchange(method, path, body, headers or {}, timeout or self._timeout).read()
             except (OSError, http.client.HTTPException) as error:
                 self.close()
                 if reused and isinstance(error, ConnectionError):
                     continue  # The hub closed an idle connection, which says nothing about the hub.
-                if attempt >= self._retries:
+                # Somebody is waiting for a command, and each further try at a frozen hub takes as long as the first.
+                if attempt >= self._retries or (isinstance(error, TimeoutError) and unanswered.running.get()):
                     raise self._unreachable(error) from None
-            except (RateLimited, Unavailable):
+            except (RateLimited, Unavailable) as error:
+                self._local.in_doubt = was_in_doubt or error.code in _UNSURE_CODES
                 if attempt >= self._retries:
                     raise
             time.sleep(min(self._local.retry_after, 5))
@@ -127,19 +175,29 @@ class Transport:
             connection.close()
             self._local.connection = None
 
+    def _connect(self) -> http.client.HTTPConnection:
+        kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
+        connection = kind(self._host, self._port, timeout=min(self._timeout, _CONNECT_SECS))
+        connection.connect()
+        return connection
+
     def _exchange(
-        self, method: str, path: str, body: bytes | None, headers: dict[str, str], wait: float
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], timeout: float
     ) -> http.client.HTTPResponse:
         connection: http.client.HTTPConnection | None = getattr(self._local, "connection", None)
         if connection is None or connection.sock is None:
-            kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
-            connection = kind(self._host, self._port, timeout=min(self._timeout, _CONNECT_SECS))
-            self._local.connection = connection
-            connection.connect()
-        connection.sock.settimeout(self._timeout + wait)
+            connection = self._local.connection = self._connect()
+        connection.sock.settimeout(timeout)
+        self._local.in_doubt = True
+        if (lines := alert_lines.get(None)) is not None:
+            headers = {**headers, ALERTS_HEADER: "?"}
+        if self.on_new_mail is None:
+            headers = {**headers, NOT_NOW_HEADER: "1"}
         connection.request(method, self._prefix + path, body, {"Authorization": f"Bearer {self._token}", **headers})
         response = connection.getresponse()
         if response.status < 300:
+            if lines is not None:
+                lines[:] = [unquote(response.getheader(ALERTS_HEADER, ""))]
             return response
         if (pause := response.getheader("Retry-After", "")).isdecimal():
             self._local.retry_after = int(pause)
@@ -147,19 +205,25 @@ class Transport:
 
     def _refusal(self, status: int, body: bytes) -> PostbellError:
         try:
+            self._pass_on_mail(body)
             return error_for(msgspec.json.decode(body, type=Problem))
         except ValueError:
             kind = Unavailable if status in (502, 503, 504) else PostbellError
             return kind(f"{self.url} answered {status}, and not as a hub does. Check POSTBELL_URL.", "not_a_hub")
 
+    def _pass_on_mail(self, body: bytes) -> None:
+        if self.on_new_mail:
+            for mail in new_mail_in(body):
+                self.on_new_mail(mail)
+
     def _unreachable(self, error: Exception) -> Unreachable:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        return Unreachable(
-            f"No hub answered at {self.url} ({cause}). Start it with `postbell up`, or check POSTBELL_URL."
-        )
+        step = "See whether it is frozen" if isinstance(error, TimeoutError) else "Start it with `postbell up`"
+        return Unreachable(f"No hub answered at {self.url} ({cause}). {step}, or check POSTBELL_URL.")
 
     def _decode(self, body: bytes, answer: type[T]) -> T:
         try:
+            self._pass_on_mail(body)
             return msgspec.json.decode(body, type=answer)
         except ValueError as error:
             raise PostbellError(

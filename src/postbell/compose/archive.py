@@ -6,11 +6,10 @@ home/…              audit.key, postbell.toml and agents/NAME/agent.toml
 """
 
 import io
-import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -21,7 +20,7 @@ from msgspec import Struct
 from sqlalchemy import LargeBinary, Table
 
 from postbell import __version__
-from postbell.files import sync_folder
+from postbell.files import replacing
 from postbell.store import schema
 from postbell.store.transfer import Row
 from postbell.wire.errors import Conflict, Invalid, NotFound
@@ -63,16 +62,12 @@ class Writer:
         self._tables: dict[str, Contents] = {}
 
     def add_table(self, table: Table, rows: Iterable[Row]) -> None:
-        encoder, chunk, count = msgspec.json.Encoder(), bytearray(), 0
-        with self._archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True) as entry:
+        encode, count = msgspec.json.Encoder().encode, 0
+        entry: Any = self._archive.open(f"tables/{table.name}.jsonl", "w", force_zip64=True)
+        with io.BufferedWriter(entry, _CHUNK_BYTES) as lines:
             for row in rows:
-                encoder.encode_into(row, chunk, -1)
-                chunk += b"\n"
+                lines.write(encode(row) + b"\n")
                 count += 1
-                if len(chunk) > _CHUNK_BYTES:
-                    entry.write(chunk)
-                    chunk.clear()
-            entry.write(chunk)
         self._tables[str(table.name)] = Contents([str(column.name) for column in table.columns], count)
 
     def add_home_file(self, name: str, content: bytes) -> None:
@@ -85,25 +80,19 @@ class Writer:
 
 
 @contextmanager
-def creating(path: Path) -> Iterator[Writer]:
-    """The file appears whole or not at all, and is 0600 from its first byte."""
-    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+def creating(path: Path, check: Callable[[Path], None]) -> Iterator[Writer]:
+    """The file appears whole and checked or not at all, and is 0600 from its first byte."""
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                yield Writer(archive)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-        sync_folder(path.parent)
+        with (
+            replacing(path, private=True, check=check) as file,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        ):
+            yield Writer(archive)
     except OSError as error:
         raise Invalid(
             f"Cannot write {path}: {error.strerror}. Name a file in a folder that you can write to and that has room.",
             "backup_failed",
         ) from None
-    finally:
-        if os.path.lexists(draft):
-            draft.unlink()
 
 
 def anchor_of(path: Path) -> str | None:

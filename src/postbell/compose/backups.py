@@ -1,23 +1,28 @@
 """Taking a backup: one snapshot of the store, and the files of the home that a new machine needs."""
 
 import logging
+import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
 
 import tomlkit
 from msgspec import Struct
 
+from postbell.client.credentials import OWNER_TOKEN_FILE
 from postbell.compose import archive
+from postbell.compose.checking import Checker, rebuild
 from postbell.compose.home import Home
 from postbell.compose.progress import Meter, Tally, unmetered
-from postbell.files import decode_text
-from postbell.hub import chain, cluster
+from postbell.files import read_text
+from postbell.hub.core import chain
+from postbell.hub.upkeep import cluster
 from postbell.store import schema, transfer
 from postbell.store.database import Database
 from postbell.store.sqlite import SQLite
-from postbell.wire.errors import Conflict, Invalid, NotFound
+from postbell.wire.errors import Conflict, Invalid, NotFound, Unavailable
 from postbell.workspace.config import CONFIG_FILE, config_file
 
 log = logging.getLogger("postbell")
@@ -35,30 +40,58 @@ class BackedUp(Struct):
 
 
 def back_up(
-    home: Home, database: Database, file: Path | None = None, meter: Meter = unmetered, spare_key: bytes | None = None
+    home: Home,
+    database: Database,
+    file: Path | None = None,
+    meter: Meter = unmetered,
+    *,
+    spare_key: bytes | None = None,
+    accept_flaws: bool = False,
 ) -> BackedUp:
     """Safe beside a live hub. `file` may be a folder; by default it is HOME/backups."""
     require_store(database)
     path = _destination(home, database, file)
-    with transfer.reading(database) as store:
+    # The file is finished after the snapshot ends, which would keep SQLite's log growing during the check.
+    with ExitStack() as afterwards, transfer.reading(database) as store:
         if (revision := store.revision()) is None:
             raise _no_store("That database")
         key, taken_at = audit_key_of(home, store, spare_key), datetime.now(UTC).replace(microsecond=0)
-        with store.step() as tx:
-            last = tx.rows("SELECT seq, hash FROM audit_events ORDER BY seq DESC LIMIT 1")
-        if not last:
+        if not (anchor := store.value("SELECT seq || ':' || hash FROM audit_events ORDER BY seq DESC LIMIT 1")):
             raise _no_store("That database")
         _require_superseded(path, store)
         tables = schema.tables_at(revision).values()
-        with archive.creating(path) as backup, meter("Backing up") as advance:
+        remedy = "No backup was written or replaced. See `postbell audit verify`"
+        checker = Checker(home, key, meter, accept_flaws, remedy)
+        backup = afterwards.enter_context(archive.creating(path, lambda draft: _check(draft, checker)))
+        with meter("Backing up") as advance:
             tally = Tally(advance, sum(map(store.count, tables)))
             for table in tables:
                 backup.add_table(table, tally.of(store.rows(table)))
             for name, content in (("audit.key", key + b"\n"), *_home_files(home)):
                 backup.add_home_file(name, content)
-            manifest = backup.finish(revision, taken_at, f"{last[0].seq}:{last[0].hash}")
+            manifest = backup.finish(revision, taken_at, anchor)
     messages, attachments, events = (manifest.tables[name].rows for name in ("messages", "attachments", "audit_events"))
     return BackedUp(str(path), path.stat().st_size, messages, attachments, events, manifest.anchor)
+
+
+def _check(draft: Path, checker: Checker) -> None:
+    """Do all that a restore does before it touches its target."""
+    try:
+        with (
+            closing(archive.Reader(draft)) as backup,
+            tempfile.TemporaryDirectory(prefix=".check-", dir=draft.parent) as scratch,
+            transfer.drafting(rebuild(backup, Path(scratch) / "postbell.db", checker.meter)) as store,
+        ):
+            checker.verify(store, backup.manifest.anchor)
+    except (Invalid, Unavailable) as error:
+        if error.code == "bad_config":  # A migration failed. The release that wrote the store can still restore it.
+            checker.object_to(f"This release cannot migrate the backup. {error.detail}", error.code)
+            return
+        cause = "There is no room for a copy of the store." if error.code == "disk_full" else error.detail
+        raise Invalid(
+            f"The backup could not be read back in {draft.parent}, so none was written or replaced. {cause}",
+            "backup_failed",
+        ) from None
 
 
 def upgrade(home: Home, database: Database) -> None:
@@ -77,15 +110,34 @@ def upgrade(home: Home, database: Database) -> None:
                 )
             # Named for the last event, or a service that keeps failing to upgrade would fill the disk with copies.
             last_change = timestamp(tx.value("SELECT at FROM audit_events ORDER BY seq DESC LIMIT 1"))
-        backup = back_up(home, database, _backups_folder(home) / f"before-upgrade-{revision}-{last_change}.zip")
+        file = _backups_folder(home) / f"before-upgrade-{revision}-{last_change}.zip"
+        backup = back_up(home, database, file, accept_flaws=True)
         log.warning("Upgrading the store from schema %s. It was backed up to %s", revision, backup.file)
 
     schema.upgrade(database, before_change=back_up_first)
 
 
 def holds_team(store: transfer.Tables) -> bool:
-    with store.step() as tx:
-        return bool(store.revision() and tx.value("SELECT 1 FROM audit_events LIMIT 1"))
+    return bool(store.revision() and store.value("SELECT 1 FROM audit_events LIMIT 1"))
+
+
+def require_its_team(home: Home) -> None:
+    """A home gets an owner's token once its store holds a team. An empty store there means that one is missing."""
+    if not home.owner_token():
+        return
+    database = home.database()
+    # Told by size: SQLite deletes the log of an empty file, and the log is needed when the real one is put back.
+    if not isinstance(database, SQLite) or (database.path.is_file() and database.path.stat().st_size):
+        with transfer.reading(database) as store:
+            if holds_team(store):
+                return
+    lack = f"{database.path} is missing or empty" if isinstance(database, SQLite) else "the database is empty"
+    raise Conflict(
+        f"{home.path} has had a team, but {lack}, so the hub does not start. Put the store back, or name it with "
+        "--database; or run `postbell restore BACKUP --replace`; or, to change stores, `postbell migrate-store URL`. "
+        f"To start a new team, use another --home, or delete {home.path / OWNER_TOKEN_FILE}.",
+        "store_missing",
+    )
 
 
 def audit_key_of(home: Home, store: transfer.Tables, spare: bytes | None = None) -> bytes:
@@ -116,8 +168,7 @@ def timestamp(at: float | None = None) -> str:
 
 def settings_without(home: Home, *names: str) -> tomlkit.TOMLDocument:
     path = home.path / SETTINGS_FILE
-    text = decode_text(path.read_bytes()) if path.exists() else ""
-    document = tomlkit.parse(text.replace("\r\n", "\n").replace("\r", "\n"))
+    document = tomlkit.parse(read_text(path) if path.exists() else "")
     for key in [key for key in document if key.lower().replace("-", "_") in names]:
         del document[key]
     return document
@@ -155,17 +206,16 @@ def _replaceable(path: Path) -> bool:
 
 
 def _require_superseded(path: Path, store: transfer.Tables) -> None:
-    """A hub that lost its store starts an empty one, whose nightly backup must not replace the last good one."""
+    """The nightly backup of a new team, or of an older copy of this one, must not replace the last good one."""
     if (anchor := archive.anchor_of(path)) is None:
         return
     seq, _, digest = anchor.partition(":")
-    with store.step() as tx:
-        if tx.value("SELECT hash FROM audit_events WHERE seq = :seq", seq=int(seq)) != digest:
-            raise Invalid(
-                f"{path} holds history that this store does not, so it is not overwritten. "
-                "Move it away, or choose another name.",
-                "file_exists",
-            )
+    if store.value("SELECT hash FROM audit_events WHERE seq = :seq", seq=int(seq)) != digest:
+        raise Invalid(
+            f"{path} holds history that this store does not, so it is not overwritten. "
+            "Move it away, or choose another name.",
+            "file_exists",
+        )
 
 
 def _backups_folder(home: Home) -> Path:

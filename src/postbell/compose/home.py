@@ -1,26 +1,32 @@
 """A hub's home folder: its settings, its store, and the secrets that stay out of the store."""
 
 import contextlib
-import fcntl
 import os
 import secrets
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from msgspec import structs
 
 from postbell.client.credentials import OWNER_TOKEN_FILE, URL_FILE
-from postbell.files import decode_text, sync_folder, write_atomically
-from postbell.hub.settings import Settings, load_settings
-from postbell.store.database import Database, open_database
+from postbell.files import OTHER_STORE_FILE, locked, read_text, sync_folder, write_atomically
+from postbell.hub.core.settings import Settings, load_settings
+from postbell.store.database import Database
 from postbell.store.sqlite import SQLite
 from postbell.wire.errors import Conflict, Invalid
 from postbell.workspace.agents import agent_folders, recorded_agents
 
 _MIN_KEY_CHARS = 32
-_OTHER_STORE_FILE = "other-store"
+
+
+def open_database(url: str) -> Database:
+    """`url` is postgresql://…, sqlite:///PATH, or a plain path."""
+    if url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        from postbell.store.postgres import Postgres
+
+        return Postgres(url.replace("+psycopg", "", 1))
+    return SQLite.from_url(url)
 
 
 @dataclass(frozen=True)
@@ -52,40 +58,33 @@ class Home:
             database.take_over()
         return database
 
-    @contextlib.contextmanager
-    def held(self, *, alone: bool) -> Iterator[None]:
+    def held(self, *, alone: bool) -> BinaryIO:
         """Hubs may share a home. A restore rewrites its token and settings, so it needs the home alone."""
         try:
-            lock = os.open(self.path / "home.lock", os.O_RDWR | os.O_CREAT, 0o600)
+            return locked(self.path / "home.lock", shared=not alone)
+        except BlockingIOError:
+            user = "A hub or another restore" if alone else "A restore"
+            raise Conflict(
+                f"{user} is using {self.path}. Try again once it has stopped, or use another --home.", "store_in_use"
+            ) from None
         except OSError as error:
             raise Invalid(f"Cannot write to {self.path}: {error.strerror}. Choose another with --home.") from None
-        try:
-            try:
-                fcntl.flock(lock, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-            except BlockingIOError:
-                user = "A hub or another restore" if alone else "A restore"
-                raise Conflict(
-                    f"{user} is using {self.path}. Try again once it has stopped, or use another --home.",
-                    "store_in_use",
-                ) from None
-            yield
-        finally:
-            os.close(lock)
 
     def note_store(self, database: Database) -> None:
         """Remember a store other than the default one. Not its URL, which may hold a password."""
         if not isinstance(database, SQLite):
-            write_atomically(self.path / _OTHER_STORE_FILE, "a PostgreSQL database\n")
+            write_atomically(self.path / OTHER_STORE_FILE, "a PostgreSQL database\n")
         elif database.path != (self.path / "postbell.db").resolve():
-            write_atomically(self.path / _OTHER_STORE_FILE, "another SQLite file\n")
+            write_atomically(self.path / OTHER_STORE_FILE, os.fsencode(f"another SQLite file\n{database.path}\n"))
         else:
-            (self.path / _OTHER_STORE_FILE).unlink(missing_ok=True)
+            (self.path / OTHER_STORE_FILE).unlink(missing_ok=True)
 
     def require_named_store(self) -> None:
         """Without the hub's --database, a leftover postbell.db would be taken for the team's store."""
-        if not self.settings.database and (other := self._read(self.path / _OTHER_STORE_FILE)):
+        if not self.settings.database and (other := self._read(self.path / OTHER_STORE_FILE)):
+            kind = other.splitlines()[0]
             raise Invalid(
-                f"The hub of {self.path} last served {other}, not postbell.db. Name the store with --database, "
+                f"The hub of {self.path} last served {kind}, not postbell.db. Name the store with --database, "
                 "or as `database` in postbell.toml.",
                 "no_store",
             )
@@ -133,6 +132,6 @@ class Home:
 
     def _read(self, path: Path) -> str | None:
         try:
-            return decode_text(path.read_bytes()).strip()
+            return read_text(path).strip()
         except FileNotFoundError:
             return None

@@ -6,8 +6,8 @@ import logging
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from postbell.hub import sessions
 from postbell.hub.hub import Hub
+from postbell.hub.sessions import sessions
 from postbell.runner.service import Runner
 from postbell.wire.errors import Conflict, PostbellError, Unauthorized, Unavailable
 
@@ -19,17 +19,17 @@ _CHECK_SECS = 1
 @contextlib.asynccontextmanager
 async def running(hub: Hub, home: Path, url: str, agents: Path, *, shared: bool) -> AsyncIterator[Runner | None]:
     """Yields None where another hub of a shared store already runs these agents."""
-    stopping = asyncio.Event()
+    stopping = asyncio.get_running_loop().create_future()
 
     async def start() -> Runner:
-        await hub.do(sessions.end_local_runners, hub.id)
-        runner = Runner(agents, home, url, await hub.do(sessions.open_local_runner, hub.id))
+        await hub.write_unchecked(sessions.end_local_runners, hub.id)
+        runner = Runner(agents, home, url, await hub.write_unchecked(sessions.open_local_runner, hub.id))
         await asyncio.to_thread(runner.start)
         return runner
 
     async def keep_going(runner: Runner | None) -> None:
         """Its session ends while this hub is taken for dead, and nobody else can give it a new token."""
-        while not await _is_set_soon(stopping):
+        while stopping not in (await asyncio.wait([stopping], timeout=_CHECK_SECS))[0]:
             if runner and isinstance(runner.refusal, Unauthorized):
                 log.warning("The session of this hub's runner has ended, so the runner starts again.")
                 await asyncio.to_thread(runner.stop)
@@ -51,18 +51,12 @@ async def running(hub: Hub, home: Path, url: str, agents: Path, *, shared: bool)
         if not shared:
             raise
         log.warning("This hub starts no agents. %s", error)
-        await hub.do(sessions.end_local_runners, hub.id)
+        await hub.write_unchecked(sessions.end_local_runners, hub.id)
         yield None
         return
     task = asyncio.create_task(keep_going(first))
     try:
         yield first
     finally:
-        stopping.set()
+        stopping.set_result(None)
         await task
-
-
-async def _is_set_soon(event: asyncio.Event) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), _CHECK_SECS)
-    return event.is_set()

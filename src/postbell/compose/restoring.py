@@ -3,39 +3,31 @@
 A backup is first rebuilt in a scratch SQLite file, migrated and verified there. Only then is the target touched.
 """
 
-import hashlib
-import logging
 import os
 import shutil
 import tempfile
 import time
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
 from msgspec import Struct, structs
 
-from postbell.bridges.access import Keyring
+from postbell.bridges.access import Keyring, kind_named
 from postbell.bridges.backend import Broken
 from postbell.client.credentials import OWNER_TOKEN_FILE
 from postbell.compose import archive, backups
-from postbell.compose.home import Home
+from postbell.compose.checking import Checker, rebuild
+from postbell.compose.home import Home, open_database
 from postbell.compose.progress import Meter, Tally, unmetered
 from postbell.files import sync_folder, write_atomically
-from postbell.hub import cluster, recovery
-from postbell.hub.capabilities import THE_HUB
-from postbell.hub.operation import Act
-from postbell.hub.verification import Check
+from postbell.hub.bridges.bridges import list_bridges
+from postbell.hub.upkeep import cluster, recovery
 from postbell.store import schema, transfer
-from postbell.store.database import Database, open_database
+from postbell.store.database import Database
 from postbell.store.sqlite import SQLite
-from postbell.store.transaction import Transaction
-from postbell.wire.audit import Verification
 from postbell.wire.base import fold_name
 from postbell.wire.errors import Conflict, Invalid
-
-log = logging.getLogger("postbell")
 
 
 class Restored(Struct):
@@ -60,46 +52,7 @@ class Moved(Struct):
     old_store: str
 
 
-@dataclass(frozen=True)
-class _Work:
-    home: Home
-    key: bytes
-    meter: Meter
-    accept_flaws: bool
-
-    def act(self, tx: Transaction) -> Act:
-        return Act(tx, round(time.time(), 6), THE_HUB, self.home.settings, self.key)
-
-    def verify(self, store: transfer.Tables, anchor: str | None = None) -> Verification:
-        check = Check(anchor)
-        with self.meter("Verifying the audit") as advance:
-            while not (state := check.state()).finished:
-                advance(state.done, state.total or None)
-                with store.step() as tx:
-                    check.step(self.act(tx))
-        if state.flaws:
-            self._object(f"The audit does not verify. {state.flaws[0].reason}", "audit_flawed")
-        for name in self._damaged_attachments(store):
-            self._object(f"The attachment {name!r} does not match its checksum.", "damaged_attachment")
-        return state
-
-    def _damaged_attachments(self, store: transfer.Tables) -> list[str]:
-        blobs = schema.tables_at(schema.revisions()[-1])["blobs"]
-        with self.meter("Verifying attachments") as advance:
-            rows = Tally(advance, store.count(blobs)).of(store.rows(blobs))
-            damaged = [digest for digest, content in rows if hashlib.sha256(content).hexdigest() != digest]
-        with store.step() as tx:
-            return (
-                tx.column("SELECT name FROM attachments WHERE sha256 IN :damaged", damaged=damaged) if damaged else []
-            )
-
-    def _object(self, flaw: str, code: str) -> None:
-        if not self.accept_flaws:
-            raise Conflict(
-                f"{flaw} Nothing was changed. Use an earlier backup, or add --accept-flaws to go on regardless.", code
-            )
-        log.warning("%s", flaw)
-
+class _Work(Checker):
     def index(self, store: transfer.Tables, messages: int) -> None:
         seq, done = 0, 0
         with self.meter("Indexing for search") as advance:
@@ -129,13 +82,13 @@ def restore(
         occupied = _check_target(work, target, replace)
         beside = target.path.parent if isinstance(target, SQLite) else home.path
         with tempfile.TemporaryDirectory(prefix=".restore-", dir=beside) as scratch:
-            draft = _rebuild(backup, Path(scratch) / "postbell.db", meter)
+            draft = rebuild(backup, Path(scratch) / "postbell.db", meter)
             with transfer.drafting(draft) as store:
                 audit = work.verify(store, manifest.anchor)
                 with store.step() as tx:
                     act, taken_at = work.act(tx), f"{manifest.taken_at:%Y-%m-%dT%H:%M:%SZ}"
                     token, revoked = recovery.after_restore(act, taken_at, manifest.anchor, len(audit.flaws))
-                    bridges = recovery.drive_bridges(act)
+                    bridges = list_bridges.run(act).items
                 if not target.shared:
                     work.index(store, audit.messages)
             kept = _keep_secrets(home, beside) if occupied else None
@@ -156,7 +109,7 @@ def restore(
         sessions_revoked=revoked,
         owner_token_file=str(home.path / OWNER_TOKEN_FILE),
         files=_add_missing(home, backup.home_files),
-        bridges_to_log_in=[name for name in bridges if not _has_credentials(home, name)],
+        bridges_to_log_in=[each.name for each in bridges if _lacks_credentials(home, each.name, each.kind)],
         kept=str(kept) if kept else None,
     )
 
@@ -259,18 +212,6 @@ def _holds_text(path: Path) -> bool:
     return path.exists() and bool(path.read_bytes().strip())
 
 
-def _rebuild(backup: archive.Reader, path: Path, meter: Meter) -> SQLite:
-    path.touch(0o600)
-    draft, manifest = SQLite(path), backup.manifest
-    schema.upgrade(draft, to=manifest.schema)
-    with transfer.drafting(draft) as store, meter("Reading the backup") as advance:
-        tally = Tally(advance, sum(contents.rows for contents in manifest.tables.values()))
-        for table in schema.tables_at(manifest.schema).values():
-            store.load(table, tally.of(backup.rows(table)))
-    schema.upgrade(draft)
-    return draft
-
-
 def _keep_secrets(home: Home, parent: Path) -> Path:
     kept = Path(tempfile.mkdtemp(prefix=f"replaced-{backups.timestamp()}-", dir=parent))
     # The settings are renamed: this folder can be served as a home, and they may name the live database.
@@ -297,7 +238,7 @@ def _copy_in(work: _Work, draft: SQLite, target: Database, kept: Path | None, me
         with transfer.reading(target) as store:
             had_team = backups.holds_team(store)
         if kept and had_team:
-            backups.back_up(work.home, target, kept / "postbell.zip", work.meter, spare_key=work.key)
+            backups.back_up(work.home, target, kept / "postbell.zip", work.meter, spare_key=work.key, accept_flaws=True)
     except BaseException:
         if kept:
             shutil.rmtree(kept)
@@ -325,8 +266,8 @@ def _add_missing(home: Home, files: dict[str, bytes]) -> list[str]:
     return missing
 
 
-def _has_credentials(home: Home, bridge: str) -> bool:
+def _lacks_credentials(home: Home, bridge: str, kind: str) -> bool:
     try:
-        return Keyring(home.path).load(bridge) is not None
+        return bool(kind_named(kind).credentials_from) and Keyring(home.path).load(bridge) is None
     except Broken:
-        return False
+        return True

@@ -9,18 +9,23 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import uvicorn
 
 from postbell.bridges import notifications
+from postbell.bridges.bots import run_bots
 from postbell.bridges.service import run_bridges
 from postbell.compose import backups, local_runner
 from postbell.compose.home import Home
-from postbell.hub import cluster, sessions, sweeps
+from postbell.hub import sweeps
+from postbell.hub.erasing import retention
 from postbell.hub.hub import Clock, Hub
+from postbell.hub.sessions import sessions
+from postbell.hub.upkeep import cluster
 from postbell.runner.service import Runner
 from postbell.server.app import create_app
-from postbell.store import transfer
+from postbell.server.connections import Connection
 from postbell.store.database import Database
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unavailable
 from postbell.workspace import current
@@ -47,9 +52,11 @@ class _Server(uvicorn.Server):
         self.stopping = asyncio.Event()
 
     async def main_loop(self) -> None:
-        """uvicorn's own wakes ten times a second to look for a signal. Only the Date header needs a tick."""
+        """uvicorn's own wakes ten times a second to look for a signal. Nothing here needs more than one."""
         while not self.stopping.is_set():
             await self.on_tick(0)
+            for connection in [*self.server_state.connections]:
+                cast(Connection, connection).tick()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.stopping.wait(), 1)
 
@@ -66,10 +73,11 @@ async def serving(
     notifications.check_addresses(home.settings)
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(home.held(alone=False))
+        backups.require_its_team(home)
         database = stack.enter_context(contextlib.closing(home.exclusive_database()))
         listener = stack.enter_context(_bind(host, port))
         hub = await stack.enter_async_context(_joined(home, database, clock))
-        token = await hub.do(sessions.owner_token, home.owner_token())
+        token = await hub.write_unchecked(sessions.owner_token, home.owner_token())
         home.keep_owner_token(token)
         url = _url(host, listener.getsockname()[1])
         listener.listen(_BACKLOG)  # Only now: whoever finds the port open can rely on the owner's token.
@@ -86,7 +94,9 @@ async def serving(
         hub.ready.set()
         duties = [
             sweeps.keep_sweeping(hub),
-            _while_leading(hub, lambda: notifications.keep_sending(hub)),
+            _while_leading(hub, lambda: retention.keep_erasing(hub)),
+            _while_leading(hub, lambda: notifications.keep_sending(hub, url)),
+            _while_leading(hub, lambda: run_bots(hub)),
             _while_leading(hub, lambda: run_bridges(hub, home.path)),
         ]
         if home.settings.dead_man_url:
@@ -122,12 +132,11 @@ def _url(host: str, port: int) -> str:
 @contextlib.asynccontextmanager
 async def _joined(home: Home, database: Database, clock: Clock) -> AsyncIterator[Hub]:
     backups.upgrade(home, database)
-    _warn_if_team_is_missing(home, database)
     had_key = home.audit_key()
     hub = Hub(database, home.settings, had_key or home.create_audit_key(), clock)
     try:
         try:
-            await hub.do(cluster.join, hub.id, alone=not database.shared)
+            await hub.write_unchecked(cluster.join, hub.id, alone=not database.shared)
         except Conflict:
             if not had_key:
                 home.key_file.unlink()
@@ -136,19 +145,10 @@ async def _joined(home: Home, database: Database, clock: Clock) -> AsyncIterator
             yield hub
         finally:
             with contextlib.suppress(Unavailable):
-                await hub.do(sessions.end_local_runners, hub.id)
-                await hub.do(cluster.leave, hub.id)
+                await hub.write_unchecked(sessions.end_local_runners, hub.id)
+                await hub.write_unchecked(cluster.leave, hub.id)
     finally:
         await hub.close()
-
-
-def _warn_if_team_is_missing(home: Home, database: Database) -> None:
-    with transfer.reading(database) as store:
-        if home.owner_token() and not backups.holds_team(store):
-            log.warning(
-                "This home has had a team, but the store is empty, so a new team starts. If you did not mean that, "
-                "stop and check --database. `postbell migrate-store` moves a team, into a database that has none."
-            )
 
 
 @contextlib.asynccontextmanager
@@ -156,6 +156,7 @@ async def _listening(hub: Hub, home: Home, listener: socket.socket) -> AsyncIter
     config = uvicorn.Config(
         create_app(hub, home.path, current.render),
         lifespan="off",
+        http=Connection,
         ws="none",
         log_config=None,
         access_log=False,  # A path may hold a sign-in link's code.

@@ -2,18 +2,33 @@
 
 from collections.abc import Callable
 
-from postbell.formats import delimited, mailbox, messages, task_list, xlsx
-from postbell.formats.entry import MAX_FILE_BYTES, DateOrder, Entry, Problem, Reading, Unreadable, find_edits
+from postbell.formats import delimited, mailbox, messages, task_list, xlsx, yaml_mailbox
+from postbell.formats.entry import MAX_FILE_BYTES, DateOrder, Entry, Problem, Reading, Unreadable, find_edits, scope_of
 from postbell.formats.interpret import interpret
+from postbell.formats.recipients import is_everyone, needs_members, readdressed
 from postbell.formats.source import Draft, Source
 from postbell.wire.errors import TooLarge
 
-__all__ = ["MAX_FILE_BYTES", "DateOrder", "Entry", "Problem", "Reading", "Unreadable", "find_edits", "read"]
+__all__ = [
+    "MAX_FILE_BYTES",
+    "DateOrder",
+    "Entry",
+    "Problem",
+    "Reading",
+    "Unreadable",
+    "find_edits",
+    "is_everyone",
+    "needs_members",
+    "read",
+    "readdressed",
+    "scope_of",
+]
 
 # Tried in this order. A reader returns None for a file that is not in its format.
 FORMATS: dict[str, Callable[[Source], list[Draft] | None]] = {
     "xlsx": xlsx.read,
     "json": mailbox.read,
+    "yaml": yaml_mailbox.read,
     "delimited": delimited.read,
     "messages": messages.read,
     "task-list": task_list.read,

@@ -58,6 +58,14 @@ def parse(value: str, order: DateOrder | None) -> datetime:
     return datetime.combine(day, _END_OF_DAY if at.tzinfo is None and at == time() else at)
 
 
+def is_date(value: str) -> bool:
+    try:
+        parse(value, None)
+    except ValueError as error:
+        return isinstance(error, Ambiguous)
+    return True
+
+
 def spell(moment: datetime) -> str:
     if moment.tzinfo is None and moment.time() == _END_OF_DAY:
         return moment.date().isoformat()

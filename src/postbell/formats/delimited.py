@@ -2,18 +2,33 @@
 
 import csv
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from postbell.formats import rows, words
 from postbell.formats.entry import MAX_FILE_BYTES, Unreadable
 from postbell.formats.source import Draft, Source
 
 _DELIMITERS = ",;\t|"
-_MARKDOWN = re.compile(r"##|```|~~~|---$|\W{0,4}(?:from|to|subject)\W{0,2}:|[-*] \[.\]|\|? ?:?--+:? ?\|", re.I)
+_MARKDOWN = re.compile(
+    r"##|```|~~~|---(?:json|ya?ml)?$|\W{0,4}(?:from|to|subject)\W{0,2}:|[-*] \[.\]|\|? ?:?--+:? ?\|", re.I
+)
+_LIMIT_RAISED = threading.Lock()
 
-# The default, 128 KiB, is below the limit for a body, and can only be set for the whole process.
-csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """The csv module's limit, 128 KiB, is below that for a body. It is the whole process's, so it is put back."""
+    with _LIMIT_RAISED:
+        before = csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
 
 
+@_long_cells()
 def read(source: Source) -> list[Draft] | None:
     lines = [line + "\n" for line in source.data.split("\n")]
     named = source.is_named(".csv", ".tsv")

@@ -1,5 +1,6 @@
 """What reading a file gives: entries, problems, and the means to recognise an entry when it is seen again."""
 
+import hashlib
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -25,16 +26,18 @@ class Entry(Struct, frozen=True, kw_only=True):
     key: str
     traits: tuple[str, ...]
     line: int
-    sheet: str | None
-    origin: str | None
-    to: tuple[str, ...]
+    sheet: str | None = None
+    origin: str | None = None
+    to: tuple[str, ...] = ()
     subject: str
     body: str
-    details: tuple[tuple[str, str], ...]
-    kind: MessageKind
-    priority: Priority
-    due: datetime | None
-    marked_done: bool
+    details: tuple[tuple[str, str], ...] = ()
+    kind: MessageKind = "task"
+    priority: Priority = "normal"
+    due: datetime | None = None
+    marked_done: bool = False
+    former_key: str | None = None
+    """Another key under which it may have been stored."""
 
     @property
     def text(self) -> str:
@@ -60,19 +63,21 @@ class Problem(Struct, frozen=True):
     line: int
     reason: str
     sheet: str | None = None
-    code: Literal["bad_entry", "ambiguous_date"] = "bad_entry"
+    code: Literal["bad_entry", "ambiguous_date", "introduction"] = "bad_entry"
 
 
 class Reading(Struct, frozen=True):
     """`format` is None for a file that is no inbox or task list, and set for one that is merely empty.
 
     `passed_over` points at text that belongs to no entry. It may be a mere remark, or a task in an unknown shape.
+    `notices` are what programs tell each other, such as that an agent is idle. They are no mail.
     """
 
     format: str | None
     entries: list[Entry]
     problems: list[Problem]
     passed_over: list[Problem] = []
+    notices: list[Entry] = []
 
 
 class Unreadable(Invalid):
@@ -83,6 +88,11 @@ class Unreadable(Invalid):
     def __init__(self, detail: str, line: int = 1) -> None:
         super().__init__(detail)
         self.line = line
+
+
+def scope_of(recipients: Iterable[str]) -> str:
+    """What is added to the key of an entry that does not name its recipients: it can be given to others later."""
+    return hashlib.sha256(",".join(sorted(recipients)).encode()).hexdigest()[:12]
 
 
 def find_edits(gone: Mapping[str, Sequence[str]], new: Iterable[Entry]) -> dict[str, str]:

@@ -13,8 +13,8 @@ _FIELD = re.compile(
 _BETWEEN_FIELDS = re.compile(r" [|·•] | (?=\*\*\w{2,12}(?::\*\*|\*\*:))")
 
 
-def read_block(lines: list[Line], start: int) -> tuple[Fields, int]:
-    """The fields from `start` on, and the index of the line after them."""
+def read_block(lines: list[Line], start: int, *, expected: bool = False) -> tuple[Fields, int]:
+    """The fields from `start` on, and the index of the line after them. Where they are `expected`, any label counts."""
     fields: Fields = []
     seen: set[str] = set()
     end, packed = start, False
@@ -33,7 +33,7 @@ def read_block(lines: list[Line], start: int) -> tuple[Fields, int]:
         field = words.field_of(label)
         if label.lower() in seen and field is not None:
             break
-        if field is None and not bold and (spaced or not fields or " " in label):
+        if field is None and not bold and (spaced or not expected) and (spaced or not fields or " " in label):
             break
         if spaced and (field is None or (not bold and (packed or label.lower().startswith("note")))):
             break
@@ -42,6 +42,10 @@ def read_block(lines: list[Line], start: int) -> tuple[Fields, int]:
         seen.update(label.lower() for label, _ in found)
         end += 1 + spaced
     return _unfold(fields), end
+
+
+def is_field(line: Line) -> bool:
+    return not line.quoted and bool(_read_line(line.text))
 
 
 def _read_line(text: str) -> Fields:

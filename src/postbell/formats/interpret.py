@@ -3,12 +3,14 @@
 import hashlib
 import re
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from postbell.formats import dates, titles, words
-from postbell.formats.entry import DateOrder, Entry, Problem, Reading
+from postbell.formats import dates, progress, titles, words
+from postbell.formats.entry import DateOrder, Entry, Problem, Reading, scope_of
 from postbell.formats.source import Draft, Fields, composed, without_debris
 from postbell.wire.base import MAX_BODY_BYTES, MAX_RECIPIENTS, MAX_SUBJECT_CHARS, clip
 from postbell.wire.errors import Invalid
@@ -24,35 +26,48 @@ def interpret(format: str, drafts: list[Draft], order: DateOrder | None) -> Read
     order = order or dates.order_shown_by(
         value for draft in drafts for label, value in draft.fields if words.field_of(label) in ("due", "date", "done")
     )
-    entries: list[Entry] = []
-    problems: list[Problem] = []
-    passed_over: list[Problem] = []
+    reading = Reading(format, [], [], [], [])
     seen: Counter[str] = Counter()
     for draft in drafts:
         if draft.passed_over:
-            passed_over.append(Problem(draft.line, draft.problem or "", draft.sheet))
+            left = Problem(draft.line, draft.problem or "", draft.sheet)
+            reading.passed_over.append(replace(left, code="introduction") if draft.introduction else left)
             continue
         try:
             entry = _entry(draft, order)
         except Invalid as error:
             ambiguous = error.code == "ambiguous_date"
-            problems.append(
+            reading.problems.append(
                 Problem(draft.line, error.detail, draft.sheet, "ambiguous_date" if ambiguous else "bad_entry")
             )
             continue
-        seen[entry.key] += 1
-        entries.append(entry if seen[entry.key] == 1 else replace(entry, key=f"{entry.key}-{seen[entry.key]}"))
-    return Reading(format, entries, problems, passed_over)
+        (reading.notices if draft.notice else reading.entries).append(_keyed(entry, draft, order, seen))
+    return reading
+
+
+def _keyed(entry: Entry, draft: Draft, order: DateOrder | None, seen: Counter[str]) -> Entry:
+    plain, former_key = entry, None
+    if draft.plain:
+        try:
+            plain = _entry(draft.plain, order)
+        except Invalid:
+            plain = replace(entry, key=_digest(entry.key, entry.text))
+    if draft.former:
+        with suppress(Invalid):
+            former_key = _entry(draft.former, order).key
+    seen[plain.key] += 1
+    key = plain.key if seen[plain.key] == 1 else f"{plain.key}-{seen[plain.key]}"
+    if entry.to and not plain.to:
+        key += f".{scope_of(entry.to)}"
+    return replace(entry, key=key, traits=plain.traits, former_key=former_key if seen[plain.key] == 1 else None)
 
 
 def _entry(draft: Draft, order: DateOrder | None) -> Entry:
     if draft.problem:
         raise Invalid(draft.problem)
-    known, states, details = _sort(draft.fields)
+    known, states, details, remarks = _sort(draft.fields)
     body = "\n\n".join(filter(None, (known.get("body"), _clean(draft.body))))
     subject = _subject(" ".join(known.get("subject", "").split()), body)
-    unmarked, marks = titles.take_status(subject)
-    states += marks
     to = _recipients(known.get("to", ""))
     origin = clip(" ".join(known.get("from", "").strip("*`").split()), MAX_SUBJECT_CHARS) or None
     priority = _priority(known.get("priority", ""))
@@ -66,12 +81,15 @@ def _entry(draft: Draft, order: DateOrder | None) -> Entry:
         details.append(("Id", known["id"]))
 
     # Hubs and bridges store these digests. A change in what goes into them would send old mail again.
-    address = ((origin or "").lower(), ",".join(sorted(to)), unmarked)
+    address = ((origin or "").lower(), ",".join(sorted(to)), titles.take_status(subject)[0])
     extras = sorted(f"{words.squeeze(label)}={value}" for label, value in details)
     key = _digest(*address, body, priority, dates.spell(due) if due else "", *extras)
     traits = (known.get("id"), "\n".join(address), body)
 
-    details += [("Status", state) for state in states if not words.is_status(state)]
+    verdict = progress.weigh(subject, states, known)
+    if words.is_late_rank(known.get("priority", "")):
+        remarks.append(("Rank", known["priority"]))
+    remarks += [(_clean(label), _clean(value)) for label, value in draft.remarks if value.strip()]
     entry = Entry(
         key=key,
         traits=tuple(f"{rank}{_digest(trait)[:16]}" for rank, trait in enumerate(traits) if trait),
@@ -79,37 +97,51 @@ def _entry(draft: Draft, order: DateOrder | None) -> Entry:
         sheet=draft.sheet,
         origin=origin,
         to=to,
-        subject=subject,
+        subject=clip(verdict.subject, MAX_SUBJECT_CHARS),
         body=body,
-        details=tuple(details),
+        details=(*details, *remarks, *(("Status", state) for state in verdict.told)),
         kind="note" if kind.lower() in _NOTE_KINDS else "task",
         priority=priority,
         due=due,
-        marked_done=any(map(words.says_done, states)),
+        marked_done=verdict.done,
     )
     if len(entry.text.encode()) > MAX_BODY_BYTES:
         raise Invalid("The text is over the 1 MiB limit for a message. Shorten it, or send it as an attachment.")
     return entry
 
 
-def _sort(fields: Fields) -> tuple[dict[str, str], list[str], Fields]:
-    """The value of each known field, all that is said about the status, and the rest."""
-    known: dict[str, str] = {}
-    states: list[str] = []
-    details: Fields = []
+class _Sorted(NamedTuple):
+    known: dict[str, str]
+    states: Fields
+    details: Fields
+    remarks: Fields
+    """Details that are no part of the key."""
+
+
+def _sort(fields: Fields) -> _Sorted:
+    known, states, details, remarks = found = _Sorted({}, [], [], [])
+    # In a mailbox, a colour is that of the sender's name.
+    mailbox = any(label == "read" for label, _ in fields)
     for label, written in sorted(fields, key=lambda pair: words.ranked_field(pair[0])[1]):
         field, value = words.field_of(label), _clean(written).strip()
-        if not value or field == "bookkeeping":
+        if not value:
             continue
-        if field == "status":
-            states.append(value)
-        elif field == "done":
-            states += ["done"] * words.says_yes(value)
+        if label == titles.STAMP:
+            remarks.append(("Ref", value))
+        elif field == "status":
+            states.append((label, value))
+        elif field == "done" and words.says_yes(value):
+            states.append((label, "done"))
+        elif field in ("done", "bookkeeping"):
+            if progress.is_unread(label, value):
+                states.append(("status", "unread"))
+            elif not words.is_flag(value) and not (mailbox and label == "color"):
+                remarks.append((_clean(label).strip(), value))
         elif field is None or field in known:
             details.append((_clean(label).strip(), value))
         else:
             known[field] = value
-    return known, states, details
+    return found
 
 
 def _clean(text: str) -> str:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 _FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,}+)")
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:\s+|(?=\[))(.*)")
 _RULE = re.compile(r" {0,3}(?:(?:[-*_=] ?){3,}+|[—–─]++-*+)")
+_BANNER = re.compile(r" {0,3}(?:[-=~─━═<]{3,}+|[*#_]{4,}+|\*{3} )( ?\[?\w.{0,120}?)[-=~*#_─━═>]{3,200}+")
+_TAG = re.compile(r"[\[<](/?(?:message|msg|mail|packet|hand-?off)\b[^\[\]<>]{0,60})[\]>]", re.IGNORECASE)
 _ESCAPE = re.compile(r"(`[^`\\]*+(?:\\[^`][^`\\]*+)*+`)|\\([\\`*_{}\[\]#+\-!<>~=&(]|(?<=\d\\)\.|\))")
 _LITERAL_BACKSLASH = re.compile(r"(?<!\\)\\\w(?<!_)")
 
@@ -15,10 +17,18 @@ class Line(NamedTuple):
     text: str
     quoted: bool
     """In a code fence or a comment, where an entry is only an example."""
+    written: str = ""
+    """With its backslashes."""
 
     @property
     def is_rule(self) -> bool:
         return not self.quoted and _RULE.fullmatch(self.text) is not None
+
+    @property
+    def banner(self) -> str | None:
+        """The words of a line such as `=== MESSAGE 4 ===`."""
+        found = None if self.quoted else _BANNER.fullmatch(self.text) or _TAG.fullmatch(self.text)
+        return found[1].strip() if found else None
 
     @property
     def heading(self) -> tuple[int, str] | None:
@@ -32,7 +42,7 @@ class Line(NamedTuple):
 
 def split(text: str) -> list[Line]:
     written = [line.rstrip() for line in text.split("\n")]
-    lines = [Line(number, _unescape(line), False) for number, line in enumerate(written, 1)]
+    lines = [Line(number, _unescape(line), False, line) for number, line in enumerate(written, 1)]
     opened, closer = 0, ""
     for index, line in enumerate(lines):
         bare = line.text.lstrip()

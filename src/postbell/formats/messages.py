@@ -1,236 +1,273 @@
-"""Messages in Markdown or plain text. Each opens with a heading, a run of fields or front matter, in any mix."""
+"""Messages in Markdown or plain text. Text that is not in one is reported, unless it only introduces an inbox."""
 
 import re
+from collections.abc import Container, Iterator
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from postbell.formats import fields, front_matter, titles, words
+from postbell.formats import fields, headings, openings, titles, words
 from postbell.formats.markdown import Line
-from postbell.formats.source import Draft, Fields, Source, stray_text
-from postbell.wire.errors import Invalid
+from postbell.formats.openings import INBOX_TITLE, Passage, has_prose
+from postbell.formats.source import Draft, Source, stray_text
+from postbell.wire.base import clip
 
-_INBOX_TITLE = re.compile(r"(?:\S+ ){0,2}(?:inbox|mailbox|messages)(?: ?[:(—–-].{0,40}| for \S+| \S+)?", re.I)
-_LONGEST_PREAMBLE = 50
 _EMPTY_NOTICE = re.compile(r"\W{0,3}(?:empty|none|no (?:\w+ )?(?:messages|mail|tasks)(?: yet)?)\W{0,3}", re.I)
-_TAGGED = re.compile(r"(?:\*\*)?\[[A-Za-z]{3,12}\]")
-_FORWARDED = re.compile(r"\W*+(?:begin )?(?:forwarded|original) message\W*+", re.I)
 _CHECKBOX = re.compile(r"\s*+(?:[-*+]|\d{1,6}[.)]) \[ \] \S")
-# Articles and documents have an owner, an author and a title too.
-_DOCUMENT_LABELS = frozenset(("owner", "owners", "agent", "author", "for", "who", "member", "person", "createdby"))
-
-
-class _Opening(Struct):
-    """The lines that start an entry, up to `end`. `level` is that of its heading, if it has one."""
-
-    fields: Fields
-    end: int
-    level: int | None = None
-    problem: str | None = None
+_FIELDS_CAPTION = re.compile(
+    r"(?:\W*+(?:priority|due|deadlines?|dates?|meta|metadata|data|details|fields|schedule|scheduling|timing|timeline"
+    r"|urgency|urgent|when|who|how|status|routing|assignment|assignee|owner|logistics|admin|info|information|header"
+    r"|properties|tracking|task|message|request|from|to|and|by)\b)++\W*+",
+    re.I,
+)
+_HOW_TO = re.compile(r"\W*+(?:how to (?:add|use|write|send|leave)\b|(?:\w+ )?(?:format|template|legend)\W*+$)", re.I)
+_FIRST_PART = re.compile(r"\W*+(?:background|context|problem|goal|objective|request|description|purpose)\W*+", re.I)
 
 
 def read(source: Source) -> list[Draft] | None:
     lines = source.lines
-    drafts: list[tuple[Draft, list[Line]]] = []
-    sections = Sections()
-    current: _Opening | None = None
-    index = resume = 0
-    bare_heading: int | None = None  # Where the last heading stands, if it has opened no entry so far.
-    while index < len(lines):
-        line = lines[index]
-        if opening := _opening(lines, index, current, follows_entry=index == resume):
-            body: list[Line] = []
-            if bare_heading is not None and _adopt_heading(opening, lines[bare_heading], line):
-                line, body = lines[bare_heading], lines[bare_heading + 1 : index]
-                del drafts[-1:]  # It stood for the text under that heading.
-            sections.close(opening.level)
-            drafts.append((Draft(line.number, opening.fields + sections.fields, problem=opening.problem), body))
-            current, index, resume, bare_heading = opening, opening.end, opening.end, None
+    passages = openings.passages(lines)
+    opened = sum(passage.fields is not None for passage in passages)
+    if not opened:
+        passages = [piece for passage in passages for piece in _cut_at_banners(passage)]
+    headed = {
+        passage.start: found
+        for passage in passages
+        if passage.fields is None and (found := headings.entry(passage, source, among_entries=opened > 0))
+    }
+    drafts: list[Draft] = []
+    loose: list[Passage] = []
+    index, has_boxes = 0, False
+    while index < len(passages):
+        passage = passages[index]
+        if passage.fields is not None:
+            before = _described_in(loose, passage, lines, alone=opened == 1)
+            level = passage.level if before or _is_caption(passage, lines) else None
+            after = (
+                _run(passages, index + 1, level, headed) if level and (opened == 1 or _is_titled(before, level)) else []
+            )
+            del loose[len(loose) - len(before) :]
+            made = _gathered(before, passage, after, lines) if before or after else [*_entries(passage, loose, lines)]
+        elif passage.level and passage.start in headed:
+            after = _run(passages, index + 1, passage.level + 1, headed)
+            draft, body = headed[passage.start]
+            made = [draft, *_set_body(draft, body + lines[passage.end : (after or [passage])[-1].end], framed=True)]
+        else:
+            loose.append(passage)
+            has_boxes = has_boxes or any(_CHECKBOX.match(line.text) and not line.quoted for line in passage.body)
+            index += 1
             continue
-        if (heading := line.heading) and _ends(current, lines, index, *heading):
-            sections.open(*heading)
-            current, bare_heading = None, index
-            if drafts:
-                drafts.append((stray_text(line), []))
-        elif drafts:
-            drafts[-1][1].append(line)
-        index += 1
+        # Above an entry with no text of its own, an introduction may be that text.
+        has_text = bool(made[0].body) or "body" in words.named(made[0].fields)
+        strays = _strays(loose, source, first=not drafts)
+        drafts += [*(replace(each, introduction=each.introduction and has_text) for each in strays), *made]
+        loose, index = [], index + 1 + len(after)
     if not drafts:
         return [] if _is_empty_inbox(lines) else None
-    for draft, body in drafts:
-        _set_body(draft, body)
-    # What stands above the first entry is an introduction, unless it holds work.
-    above = [line for line in lines[: drafts[0][0].line - 1] if not line.quoted and _CHECKBOX.match(line.text)]
-    kept = [draft for draft, _ in drafts if draft.body or not draft.passed_over]
-    return [*(stray_text(line) for line in above[:1]), *kept]
+    if has_boxes and not opened and not any("from" in words.named(draft.fields) for draft in drafts):
+        return None  # It is a task list with dated remarks in it.
+    return drafts + _strays(loose, source, first=False)
 
 
-def _adopt_heading(opening: _Opening, heading: Line, first: Line) -> bool:
-    """Fields with no sender or subject, below a heading and a description, end that task and do not start one."""
-    level, title = heading.heading or (1, "")
-    if opening.level or first.is_rule or _named(opening.fields) & {"from", "subject", "body"}:
-        return False
-    if words.section_status(title) or _INBOX_TITLE.fullmatch(title):
-        return False
-    opening.fields.append(("subject", title))
-    opening.level = level
-    return True
+def _run(passages: list[Passage], start: int, level: int, headed: Container[int]) -> list[Passage]:
+    """The passages from `start` on that are no entries, and whose headings are at `level` or deeper."""
+    end = start
+    while end < len(passages) and passages[end].fields is None and passages[end].start not in headed:
+        if (passages[end].level or 0) < level:
+            break
+        end += 1
+    return passages[start:end]
 
 
-class Sections:
-    """The headings above a line, which may say that what is under them is done, or whose it is."""
-
-    def __init__(self) -> None:
-        self._open: list[tuple[int, Fields]] = []
-
-    @property
-    def fields(self) -> Fields:
-        return [field for _, fields in self._open for field in fields]
-
-    def open(self, level: int, title: str) -> None:
-        self.close(level)
-        if status := words.section_status(title):
-            self._open.append((level, [("status", status)]))
-        elif re.fullmatch(r"@[\w.-]{1,64}", title):
-            self._open.append((level, [("member", title)]))
-
-    def close(self, level: int | None) -> None:
-        while level and self._open and self._open[-1][0] >= level:
-            self._open.pop()
+def _title(passage: Passage, lines: list[Line]) -> str:
+    heading = lines[passage.start].heading if passage.level else None
+    return heading[1] if heading else ""
 
 
-def _opening(lines: list[Line], index: int, current: _Opening | None, *, follows_entry: bool) -> _Opening | None:
-    line = lines[index]
-    if line.quoted or not line.text:
-        return None
-    if heading := line.heading:
-        return _at_heading(lines, index, *heading, current)
-    if line.is_rule:
-        return _at_front_matter(lines, index)
-    if _TAGGED.match(line.text):
-        title = line.text.replace("**", "")
-        bare, marks = titles.take_marks(title)
-        if marks and titles.address(bare, marked=False):
-            return _at_heading(lines, index, (current and current.level) or 2, title, current)
-    above = next((lines[at] for at in range(index - 1, max(index - 4, -1), -1) if lines[at].text), None)
-    set_apart = above is None or above.is_rule or (current is None and above.heading is not None)
-    if line.text[0].isspace() and not set_apart:
-        return None
-    # A title, or a mail server's own headers, can stand directly above the first entry.
-    near_top = current is None and index < _LONGEST_PREAMBLE
-    if current and above and _FORWARDED.fullmatch(above.text):
-        return None
-    # `cat new >> inbox` leaves no blank line.
-    joined = not (set_apart or follows_entry or near_top or not lines[index - 1].text)
-    if joined and words.squeeze(line.text[:20].partition(":")[0]) != "from":
-        return None
-    found, end = fields.read_block(lines, index)
-    named = _named(found)
-    if joined and not named >= {"from", "subject"}:
-        return None
-    if set_apart and (above is None or above.is_rule):
-        opens = _is_mail(found) and (len(named) > 1 or above is None or "from" in named)
-    elif current is None:
-        opens = _is_mail(found) and len(named) > 1
+def _is_caption(passage: Passage, lines: list[Line]) -> bool:
+    """Whether its heading only announces fields, as `Priority/Due` does."""
+    return _FIELDS_CAPTION.fullmatch(_title(passage, lines)) is not None
+
+
+def _is_titled(before: list[Passage], level: int) -> bool:
+    return bool(before) and (before[0].level or level) < level
+
+
+def _described_in(loose: list[Passage], entry: Passage, lines: list[Line], *, alone: bool) -> list[Passage]:
+    """The passages just above an entry that are its text, where its fields close it instead of opening it."""
+    start = len(loose)
+    while start and not _is_section(_title(loose[start - 1], lines)):
+        start -= 1
+        if loose[start].level and (loose[start].level or 0) < (entry.level or (2 if alone else 7)):
+            break
+    above = [passage for passage in loose[start:] if passage.level or has_prose(passage.body)]
+    if not above or entry.problem:
+        return []
+    titled, bare = "subject" in words.named(entry.fields or []), not has_prose(entry.body)
+    described = sum(has_prose(passage.body) for passage in above)
+    headed = ("subject", _title(entry, lines)) in (entry.fields or [])
+    in_parts = any(_FIRST_PART.fullmatch(_title(passage, lines)) for passage in above)
+    if _is_caption(entry, lines):
+        closes = bare or (headed and (in_parts or described > 1))
+    elif entry.level is None:
+        closes = bare and described > 0 and (alone or not titled)
     else:
-        # Without a rule above them, headers under a heading entry are mail that it quotes.
-        opens = current.level is None and _is_mail(found) and len(named & {"from", "to", "subject", "date"}) > 1
-    return _Opening(found, end) if opens else None
+        closes = alone and headed and (in_parts or (bare and described > 1))
+    return loose[loose.index(above[0], start) :] if closes else []
 
 
-def _at_heading(lines: list[Line], index: int, level: int, title: str, current: _Opening | None) -> _Opening | None:
-    bare, marks = titles.take_marks(title)
-    marked = bool(bare) and any(label == "status" for label, _ in marks)
-    start = next((at for at in range(index + 1, min(index + 4, len(lines))) if lines[at].text), index + 1)
-    found, end = fields.read_block(lines, start)
-    named = _named(found)
-    if not named - {"body"} and not any(label.lower() in ("body", "message") for label, _ in found):
-        found, end = [], index + 1
-    nested = current is not None and level > (current.level or 0)
-    arrowed = marked and titles.ARROW.search(bare.partition(":")[0]) is not None
-    if nested and current and current.level and not arrowed and not (_is_mail(found) and len(named) > 1):
-        return None
-    stated = any(words.is_status(value) for _, value in found)
-    if address := titles.address(bare, marked=bool(marks or named - {"status"}) or stated):
-        return _Opening(_merge(found, address) + marks, end, level)
-    if arrowed and not _is_mail(found):
-        problem = "This heading's sender or recipient is unclear. Write it like `[NEW] harvey → li: Subject`."
-        return _Opening([], end, level, problem)
-    if words.section_status(title) or (level == 1 and _INBOX_TITLE.fullmatch(title)):
-        return None
-    tagged = marked and not nested and ("[" in title or _is_task(named | {"status"}))
-    if tagged or _is_mail(found) or (not nested and _is_task(named)):
-        # Under a subject of its own, a heading such as "Message 3" is only numbering.
-        return _Opening(_merge(found, [("subject", bare)]) + marks, end, level)
-    return None
+def _is_section(title: str) -> bool:
+    return bool(words.section_status(title) or INBOX_TITLE.fullmatch(title) or title.startswith("@"))
 
 
-def _at_front_matter(lines: list[Line], index: int) -> _Opening | None:
-    try:
-        found, end = front_matter.read_block(lines, index) or ([], index)
-    except Invalid as error:
-        end = next(at for at in range(index + 1, len(lines)) if lines[at].text in ("---", "..."))
-        return _Opening([], end + 1, problem=error.detail)
-    return _Opening(found, end) if _is_mail(found) or _is_task(_named(found)) else None
+def _gathered(before: list[Passage], entry: Passage, after: list[Passage], lines: list[Line]) -> list[Draft]:
+    """One message from the passages round its fields."""
+    caption, first = _title(entry, lines), (before or [entry])[0]
+    given = [pair for pair in entry.fields or [] if pair != ("subject", caption)]
+    above = lines[first.start : entry.start]
+    heading = [lines[entry.start]] if caption and (has_prose(entry.body) or not _is_caption(entry, lines)) else []
+    below = [*heading, *entry.body, *lines[entry.end : (after or [entry])[-1].end]]
+    if "subject" not in words.named(given):
+        if _is_titled(before, entry.level or 7) and not _FIRST_PART.fullmatch(_title(first, lines)):
+            subject, marks = titles.take_marks(_title(first, lines))
+            given += [*(titles.address(subject, marked=False) or [("subject", subject)]), *marks]
+            above = above[1:]
+        elif opening := next((line for line in above + below if has_prose([line]) and not line.heading), None):
+            given.append(("subject", clip(opening.text.strip("-*> "), 120)))
+    draft = Draft(first.start + 1, given + entry.inherited)
+    if not any(has_prose(passage.body) for passage in before + after):
+        draft.plain = _at_face_value(entry, entry.body)
+    return [draft, *_set_body(draft, above + below)]
 
 
-def _named(found: Fields) -> set[str]:
-    return {field for label, _ in found if (field := words.field_of(label))}
+def _entries(passage: Passage, loose: list[Passage], lines: list[Line]) -> Iterator[Draft]:
+    """The entry, or each of those that it holds between banners."""
+    top = passage.start
+    while loose and not passage.level and top > loose[-1].start + 1 and fields.is_field(lines[top - 1]):
+        top -= 1
+    banner = next((line.banner for line in reversed(lines[max(0, top - 2) : top]) if line.text), None)
+    if not banner:
+        draft = Draft(passage.start + 1, (passage.fields or []) + passage.inherited, problem=passage.problem)
+        left = _set_body(draft, [*passage.body])
+        headings.glean(draft, _title(passage, lines))
+        yield from (draft, *left)
+        return
+    if loose:
+        loose[-1].body = [line for line in loose[-1].body if line.number <= top and line.banner != banner]
+    for piece, title in _between_banners(passage, banner, lines):
+        draft = Draft(piece.start + 1, (piece.fields or []) + piece.inherited, problem=piece.problem)
+        left = _set_body(draft, [*piece.body])
+        draft.refine()
+        left += _unframe(draft, piece.body, title)
+        if piece.start == passage.start:
+            draft.remarks += fields.read_block(lines[top : passage.start], 0, expected=True)[0]
+            draft.former = _at_face_value(passage, passage.body) if piece.body != passage.body else None
+        for words_above in (title, _title(piece, lines)):
+            headings.glean(draft, words_above)
+        yield from (draft, *left)
 
 
-def _is_mail(found: Fields) -> bool:
-    labels = {words.squeeze(label) for label, _ in found} - _DOCUMENT_LABELS
-    return "subject" in labels or any(words.field_of(label) in ("from", "to") for label in labels)
+def _between_banners(passage: Passage, banner: str, lines: list[Line]) -> Iterator[tuple[Passage, str]]:
+    piece, body, index = replace(passage, body=[]), passage.body, 0
+    while index < len(body):
+        line, index = body[index], index + 1
+        if line.banner and not headings.is_closing(line.banner, banner) and not openings.FORWARDED.fullmatch(line.text):
+            start = index + (index < len(body) and not body[index].text)
+            found, end = fields.read_block(body, start, expected=True)
+            if start >= len(body) and passage.end < len(lines) and not lines[passage.end].heading:
+                break  # It stands above the next passage.
+            if openings.is_mail(found) and len(words.named(found)) > 1:
+                yield piece, banner
+                piece = Passage(body[start].number - 1, passage.end, found, inherited=passage.inherited)
+                banner, index = line.banner, end
+                continue
+        piece.body.append(line)
+    yield piece, banner
 
 
-def _is_task(named: set[str]) -> bool:
-    return bool(named & {"due", "priority"}) and len(named & {"to", "subject", "due", "priority", "status"}) > 1
+def _cut_at_banners(passage: Passage) -> Iterator[Passage]:
+    """A banner can also be a message's heading, as in `=== bob → li, 2027-01-12 ===`."""
+    piece = replace(passage, body=[])
+    for line in passage.body:
+        if line.banner and "from" in words.named(titles.parts(line.banner)):
+            yield replace(piece, end=line.number - 1)
+            piece = Passage(line.number - 1, passage.end, level=7, inherited=passage.inherited)
+        else:
+            piece.body.append(line)
+    yield piece
 
 
-def _merge(found: Fields, from_title: Fields) -> Fields:
-    """What the fields say wins over what the heading says."""
-    named = _named([pair for pair in found if pair[1]])
-    return found + [pair for pair in from_title if pair[0] not in named]
+def _unframe(draft: Draft, body: list[Line], opener: str) -> list[Draft]:
+    """Leave out the closing banner."""
+    last = next((at for at in reversed(range(len(body))) if has_prose([body[at]])), None)
+    closed = last is not None and headings.is_closing(body[last].banner or "", opener)
+    return _set_body(draft, body[:last]) if closed else []
 
 
-def _ends(current: _Opening | None, lines: list[Line], index: int, level: int, title: str) -> bool:
-    if current is None:
-        return True
-    if current.level:
-        return level <= current.level
-    if words.section_status(title) is None:
-        return False
-    # "Done" above more entries is a section of the inbox. Above prose, it is a section of this message.
-    below = range(index + 1, min(index + 5, len(lines)))
-    return any(_opening(lines, at, None, follows_entry=False) for at in below if not _prose(lines[index + 1 : at]))
+def _at_face_value(passage: Passage, body: list[Line]) -> Draft:
+    draft = Draft(passage.start + 1, (passage.fields or []) + passage.inherited)
+    _set_body(draft, [*body])
+    return draft
 
 
-def _prose(lines: list[Line]) -> bool:
-    return any(line.text and not line.is_rule for line in lines)
+def _set_body(draft: Draft, body: list[Line], *, framed: bool = False) -> list[Draft]:
+    """Leave out what stands between entries, and take a last line such as `Status: DONE` for the status.
 
-
-def _set_body(draft: Draft, body: list[Line]) -> None:
-    """Leave out what stands between entries, and take a last line such as `Status: DONE` for the status."""
+    Returns a report of each heading that is left out.
+    """
+    left = []
     while body:
         last = body[-1]
         status = last.text.rpartition(":")[2] if words.field_of(last.text.partition(":")[0]) == "status" else None
         if status is None and words.squeeze(last.text) == "done" and "DONE" in last.text:
-            status = "done"
-        if status and not last.quoted and words.is_status(status):
-            draft.fields.append(("status", status))
-        elif last.text and not last.is_rule and not (last.heading and len(body) > 1 and _after_rule(body)):
+            # After a colon it is what somebody is asked to write.
+            status = None if any(line.text.endswith(":") for line in body[-3:-1]) else "done"
+        if status and not last.quoted and words.is_status(status) and last.text.count(":") < 2:
+            draft.fields.append(("status", status.strip("*_ ")))
+        elif last.heading and len(body) > 1 and any(line.is_rule for line in body[-3:-1]):
+            left += [] if _is_section(last.heading[1]) else [stray_text(last, introduction=True)]
+        elif has_prose([last]) and not (framed and last.banner and headings.is_closing(last.banner)):
             break
         body.pop()
-    first = next((at for at, line in enumerate(body) if line.text and not line.is_rule), 0)
-    draft.body = "\n".join(line.text for line in body[first:])
+    draft.body = _text(body)
+    return left
 
 
-def _after_rule(body: list[Line]) -> bool:
-    return any(line.is_rule for line in body[-3:-1])
+def _text(body: list[Line]) -> str:
+    first = next((at for at, line in enumerate(body) if has_prose([line])), 0)
+    return "\n".join(line.text for line in body[first:])
+
+
+def _strays(loose: list[Passage], source: Source, *, first: bool) -> list[Draft]:
+    """Reports of the passages that belong to no entry. With `first`, they stand above all entries."""
+    lines, found = source.lines, []
+    for passage in loose:
+        title = _title(passage, lines)
+        text = [line for line in passage.body if has_prose([line]) and not _says_nothing(line)]
+        opens_file = first and ((passage.level or 1) == 1 or _is_section(title))
+        if first and (boxes := [line for line in text if not line.quoted and _CHECKBOX.match(line.text)]):
+            found.append(stray_text(boxes[0]))
+        elif opens_file:
+            if text and not (_is_section(title) or (title and source.is_for_mail)):
+                found.append(stray_text(text[0], introduction=True))
+        elif text:
+            found.append(stray_text(lines[passage.start], introduction=first or bool(_HOW_TO.match(title))))
+        elif passage.level and not _is_section(title) and not _heads_others(passage, lines):
+            found.append(stray_text(lines[passage.start], introduction=True))
+    return found
+
+
+def _says_nothing(line: Line) -> bool:
+    return bool(_EMPTY_NOTICE.fullmatch(line.text.strip("_")) or (line.banner and headings.is_framing(line.banner)))
+
+
+def _heads_others(passage: Passage, lines: list[Line]) -> bool:
+    below = lines[passage.end].heading if passage.end < len(lines) else (0, "")
+    return below is None or below[0] > (passage.level or 0) or any(map(_says_nothing, passage.body))
 
 
 def _is_empty_inbox(lines: list[Line]) -> bool:
     written = [line for line in lines if line.text and not line.quoted and not line.is_rule]
     title = written[0].heading if written else None
-    if title is None or not _INBOX_TITLE.fullmatch(title[1]):
+    if title is None or not INBOX_TITLE.fullmatch(title[1]):
         return False
     return all(words.section_status(line.text) or _EMPTY_NOTICE.fullmatch(line.text) for line in written[1:])

@@ -15,13 +15,14 @@ NO_HEADER = (
 )
 
 _SURE_SUBJECTS = frozenset(("subject", "title", "task", "taskname", "tasktitle", "actionitem", "todo"))
+_LABEL_CHARS = 200
 _NO_CONTENT = ("status", "done", "bookkeeping", "id")
 
 
 def is_header(cells: Sequence[str], *, lenient: bool = False) -> bool:
     """Tables of other things have names and descriptions too, so it takes a column that only tasks have."""
     named = {field for cell in cells if (field := words.field_of(cell))}
-    if any(words.squeeze(cell) in _SURE_SUBJECTS for cell in cells):
+    if any(words.squeeze(cell) in _SURE_SUBJECTS for cell in cells if len(cell) <= _LABEL_CHARS):
         return lenient or len(named) > 1
     return bool(named & {"subject", "body"} and named & {"to", "from", "due", "priority"})
 

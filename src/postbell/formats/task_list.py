@@ -5,11 +5,13 @@ import textwrap
 
 from postbell.formats import fields, rows, titles, words
 from postbell.formats.markdown import Line
-from postbell.formats.messages import Sections
+from postbell.formats.openings import Sections
 from postbell.formats.source import Draft, Fields, Source, stray_text
 
 _ITEM = re.compile(r"(\s*+)(?:(?:[-*+•]|\d{1,6}[.)])\s++)?((?:\[([^\[\]]{0,20})\](?![(\[:])|[☐☑☒]).*)")
 _DIVIDER = re.compile(r"(?=.*\|)(?=.*-)[|:\s-]++")
+_PATH = re.compile(r"\w\.(?:md|markdown|txt|json|ya?ml|eml|pdf|html?|docx?)\b", re.I)
+_IN_INBOX = re.compile(r"\b(?:inbox|mailbox|messages|handoffs?)/", re.I)
 _MENTIONS = r"@[\w.-]{1,64}(?:,? @[\w.-]{1,64}){0,20}"
 _LEADING_TO = re.compile(rf"({_MENTIONS})(?::| [-—–])? ")
 _TRAILING = (
@@ -31,27 +33,41 @@ def read(source: Source) -> list[Draft] | None:
         line = lines[index]
         if heading := line.heading:
             sections.open(*heading)
-        found, index = _table(lines, index) or _item(lines, index) or (None, index + 1)
-        listed = listed or found is not None
+        found, index = _table(lines, index, source) or _item(lines, index) or (None, index + 1)
+        listed = listed or (found is not None and not (found and found[0].passed_over))
         prose = found is None and line.text and not (heading or line.quoted or line.is_rule)
         if prose and not (drafts and drafts[-1].passed_over):
             drafts.append(stray_text(line))
         for draft in found or ():
             draft.fields += sections.fields
-            drafts.append(draft)
+            if not (draft.passed_over and drafts and drafts[-1].passed_over):
+                drafts.append(draft)
     return drafts if listed else None
 
 
-def _table(lines: list[Line], index: int) -> tuple[list[Draft], int] | None:
+def _table(lines: list[Line], index: int, source: Source) -> tuple[list[Draft], int] | None:
     line = lines[index]
     if line.quoted or "|" not in line.text or index + 1 == len(lines) or not _DIVIDER.fullmatch(lines[index + 1].text):
         return None
     header = _cells(line.text)
-    if not rows.is_header(header):
+    of_tasks = rows.is_header(header)
+    named = {words.field_of(cell) for cell in header}
+    if not of_tasks and not named & {"subject", "body"}:
         return None
     end = next((at for at in range(index + 2, len(lines)) if "|" not in lines[at].text), len(lines))
-    records = ((row.number, _cells(row.text)) for row in lines[index + 2 : end])
-    return rows.checked_drafts(header, records, r"Write a bar inside a cell as \|."), end
+    records = [(row.number, _cells(row.text)) for row in lines[index + 2 : end]]
+    drafts = rows.checked_drafts(header, records, r"Write a bar inside a cell as \|.")
+    if of_tasks:
+        return drafts, end
+    # An index of the messages that lie in other files.
+    paths = [value for draft in drafts for _, value in draft.fields if _PATH.search(value)]
+    in_inbox = source.is_for_mail or all(_IN_INBOX.search(path) for path in paths)
+    if not paths or not in_inbox or source.is_about_something_else:
+        return [stray_text(line)], end
+    for draft in drafts:
+        severities = [value for label, value in draft.fields if words.squeeze(label) == "severity"]
+        draft.fields += [("priority", value) for value in severities if words.priority_of(value)]
+    return drafts, end
 
 
 def _cells(row: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 
-from postbell.formats import words
+from postbell.formats import dates, words
 from postbell.formats.source import Fields
 
 _DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?(?:Z| UTC|[+-]\d\d:\d\d)?)?"
@@ -25,10 +25,30 @@ _ARROWED = re.compile(
 )
 _SPELLED = re.compile(rf"(?:message )?from:? (?P<from>{_NAME})(?:(?:,| \|)? to:? (?P<to>{_NAMES}))?{_SUBJECT}", re.I)
 _TOWARDS = re.compile(rf"(?P<from>{_NAME}) to (?P<to>{_NAMES}){_SUBJECT}", re.I)
+_PERSON = rf"{_NAME}(?-i: [A-Z][a-z]{{1,30}})?"
+_SENT_BY = re.compile(
+    r"(?:(?:\w{1,20} ){0,2}(?:message|msg|note|reply|request|memo|mail|question|answer|response|hand-?off|update) )?"
+    rf"from:? (?P<from>{_PERSON})(?:,? (?:to|for):? (?P<to>{_NAMES}))?"
+    r"(?:$|[:,] ?| (?=\(|(?:re|about|on|at)\b))(?P<subject>.*)",
+    re.I,
+)
+_BETWEEN_PARTS = re.compile(r" (?:[·•|—–]|--?) ")
+_LONGEST_TITLE = 600
+
+NUMBER = re.compile(
+    r"(?:\[#?\d{1,6}\]|#\d{1,6}|\d{1,4}(?=[.):] |$)|(?-i:[A-Z]{1,6})-\d{1,6}"
+    r"|(?:msg|message|request|entry|item|step|round|turn|no\.)[ #_-]{0,2}\d{1,6})[.):]?(?: |$)",
+    re.I,
+)
+STAMP = "\0stamp"
+"""The label of a bracket before an address that gives no status, as in `[step 2] bob → li`."""
 
 
 def take_marks(title: str) -> tuple[str, Fields]:
-    """Split off what stands at either end and gives a status, a priority or a date."""
+    """Split off what stands at either end and gives a status, a priority or a date.
+
+    A sign of being done that may also be one of the title's words is labelled as a mark, for `interpret` to weigh.
+    """
     title = " ".join(title.split())
     fields: Fields = []
     for _ in range(_MOST_MARKS):
@@ -37,20 +57,21 @@ def take_marks(title: str) -> tuple[str, Fields]:
             fields.append(("status", "done"))
         elif (found := _LEADING.match(title)) and (field := _meaning(found)):
             title = title[found.end() :]
-            fields.append(field)
+            loose = (found["sign"] or found["word"]) and _is_done(field)
+            fields.append(("mark before", found[0].strip()) if loose else field)
         elif (found := _TRAILING.search(title, max(0, len(title) - _LONGEST_MARK))) and (field := _meaning(found)):
             title = title[: found.start()]
-            fields.append(field)
+            fields.append(("mark after", found[0].strip()) if _is_done(field) else field)
         else:
             break
     return title, fields
 
 
-def take_status(subject: str) -> tuple[str, list[str]]:
+def take_status(subject: str) -> tuple[str, Fields]:
     """For a subject that someone has marked, as in `[DONE] Audit the LAN`. Its other brackets are its own."""
     bare, marks = take_marks(subject)
-    if bare and all(label == "status" for label, _ in marks):
-        return bare, [value for _, value in marks]
+    if bare and words.named(marks) == {"status"}:
+        return bare, marks
     return subject, []
 
 
@@ -69,7 +90,63 @@ def address(title: str, *, marked: bool) -> Fields | None:
     fields = [(name, found[name] or "") for name in ("from", "to", "subject")]
     if found["aside"]:
         fields.append(_field(found["aside"]) or ("Remark", found["aside"]))
-    return [*fields, ("status", stamp[1])] if stamp else fields
+    if stamp:
+        is_state = re.fullmatch(r"[A-Za-z_-]+", stamp[1]) or words.is_done_mark(stamp[1])
+        fields.append(("status" if is_state else STAMP, stamp[1]))
+    return fields
+
+
+def parts(title: str) -> Fields:
+    """All that a title says in any order, as in `#4 · 2027-01-12 · Note from Harvey · status: open`."""
+    found: Fields = []
+    left: list[str] = []
+    for part in _BETWEEN_PARTS.split(title[:_LONGEST_TITLE]):
+        if number := NUMBER.match(part):
+            found.append(("id", number[0].strip(" :.)[]")))
+            part = part[number.end() :]
+        if field := _part_field(part):
+            found.append(field)
+            continue
+        part, marks = take_marks(part)
+        if "date" not in words.named(found + marks):
+            part, marks = _take_date(part, marks)
+        said = [] if "from" in words.named(found) else _parties(part)
+        found += marks + [pair for pair in said if pair[0] != "subject" and pair[1]]
+        left.append(dict(said)["subject"] if said else part)
+    subject = " - ".join(filter(None, left)) + title[_LONGEST_TITLE:]
+    if re.fullmatch(r"\([^()]*\)", subject):
+        return [*found, ("Remark", subject[1:-1])]
+    return [*found, ("subject", subject)] if subject else found
+
+
+def _take_date(part: str, marks: Fields) -> tuple[str, Fields]:
+    """A date in any spelling that opens the part."""
+    for gap in reversed([*re.finditer(r":? ", part[:40])]):
+        written = part[: gap.start()].strip("[]")
+        if not written.isdigit() and dates.is_date(written):
+            return part[gap.end() :], [*marks, ("date", written)]
+    return part, marks
+
+
+def _parties(part: str) -> Fields:
+    if sent := _SENT_BY.match(part):
+        return [(name, sent[name] or "") for name in ("from", "to", "subject")]
+    return (address(part, marked=True) or []) if ARROW.search(part) else []
+
+
+def _part_field(part: str) -> tuple[str, str] | None:
+    label, _, value = part.partition(": ")
+    if value and words.field_of(label) in ("status", "priority", "due", "date"):
+        return label, value
+    if label.lower() == "to" and re.fullmatch(_NAMES, value):
+        return "to", value
+    if dates.is_date(part.strip("[]")) and not part.isdigit():
+        return "date", part.strip("[]")
+    return _field(part) if part and not part.isdigit() else None
+
+
+def _is_done(field: tuple[str, str]) -> bool:
+    return field[0] == "status" and words.says_done(field[1])
 
 
 def _meaning(found: re.Match[str]) -> tuple[str, str] | None:
@@ -89,6 +166,6 @@ def _field(mark: str) -> tuple[str, str] | None:
         return "date", mark
     if due := re.fullmatch(r"(?:due|deadline)(?:: ?| (?:by |on )?(?!to ))(.*\d.*)", mark, re.I):
         return "due", due[1]
-    if (len(mark) > 1 or not mark.isalnum()) and words.priority_of(mark):
+    if (len(mark) > 1 or not mark.isalnum()) and words.priority_of(mark) and not words.is_late_rank(mark):
         return "priority", mark
     return None

@@ -1,6 +1,7 @@
 """The words that people use for an entry's fields, priorities and states."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from postbell.wire.base import fold_name
@@ -19,7 +20,8 @@ _LABELS = {
     "priority": "priority, priority level, prio, pri, importance, urgency",
     "due": "due, due date, deadline, due by, due on, due at, date due, needed by, by when, target date, "
     "target completion date, end date, eta",
-    "status": "status, task status, current status, state, progress, stage, list name, section column",
+    "status": "status, task status, current status, state, progress, stage, list name, section column, "
+    "mark before, mark after, section status",
     "done": "done, completed, complete, is done, finished, closed, resolved, completed at, completed on, "
     "completed date, date completed, completion date, done at, closed at, is completed, due complete, archived, "
     "processed",
@@ -59,6 +61,8 @@ _HEDGED = re.compile(
     r"|\b(?:re-?opened|except|but|not|soon|partly|partially|almost|mostly|pending|awaiting|needs?|when|if)\b"
 )
 _YES = re.compile(r"yes|y|true|1|100 ?%?|\d{1,4}[-/.]\w{1,3}[-/.]\d.*")
+_FLAG = re.compile(r"yes|y|true|no|n|false|\W++|[#\d][\d\W_tz]*+(?:[ap]m|utc)?")
+_DONE_TO_SOMETHING = re.compile(rf"\W{{0,9}}?(?=[a-z])(?:{_DONE}) (?!(?:by|on|at|in)\b)[a-z]")
 _NOTHING = frozenset(("", "-", "--", "—", "–", "?", "n/a", "#n/a", "na", "none", "null", "tbd", "unassigned"))
 _BETWEEN_NAMES = re.compile(r"[,;&+/\n]|\sand\s|\s(?=@)", re.IGNORECASE)
 
@@ -89,11 +93,16 @@ def is_nothing(value: str) -> bool:
 
 def priority_of(value: str) -> Priority | None:
     """Also reads `High priority`, and `1 - Critical`, where the word counts for more than the number."""
-    value = value.lower().replace("priority", "")
+    value = value.lower().replace("priority", "").removesuffix(".0")
     parts = sorted(re.findall(r"[^\W_]+", value), key=lambda part: not part.isalpha())
     if len(parts) == 2 and not parts[1].isalpha():
         return _PRIORITIES.get(parts[0]) if parts[0].isalpha() else None
-    return _PRIORITIES.get(squeeze(value))
+    return _PRIORITIES.get(squeeze(value)) or ("low" if is_late_rank(value) else None)
+
+
+def is_late_rank(value: str) -> bool:
+    """Whether a priority is a place in a ranked list, past those that the four priorities tell apart."""
+    return re.fullmatch(r"[p#]?(?:[6-9]|[1-9]\d{1,2})(?:\.0)?", value.strip().lower()) is not None
 
 
 def is_status(value: str) -> bool:
@@ -107,13 +116,28 @@ def says_done(status: str) -> bool:
 
 def says_yes(value: str) -> bool:
     """For a column such as Completed, which holds a tick or a date."""
-    return says_done(value) or _YES.fullmatch(value.lower()) is not None
+    return is_done_mark(value) or _YES.fullmatch(value.lower()) is not None
+
+
+def is_done_mark(value: str) -> bool:
+    """`Closed by li` marks something as done. `Fixed the gate` only says what somebody did."""
+    return says_done(value) and not _DONE_TO_SOMETHING.match(value.lower())
+
+
+def is_flag(value: str) -> bool:
+    """Whether a value is a yes, a no, a number or a date, and so holds none of the writer's own words."""
+    return is_nothing(value) or is_status(value) or _FLAG.fullmatch(value.lower()) is not None
 
 
 def section_status(title: str) -> str | None:
     """The status that a heading or sheet such as `Completed tasks (3)` gives to the entries under it."""
     word = re.sub(r"tasks|messages|items|mail|\d", "", squeeze(title))
     return word if len(word) > 1 and is_status(word) else None
+
+
+def named(fields: Iterable[tuple[str, str]]) -> set[str]:
+    """The known fields among these."""
+    return {field for label, _ in fields if (field := field_of(label))}
 
 
 def names(value: str) -> tuple[str, ...]:

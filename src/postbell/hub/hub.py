@@ -6,17 +6,21 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from postbell.hub import refusals, sessions
-from postbell.hub.capabilities import THE_HUB, Caller
-from postbell.hub.ids import new_id, token_hash
-from postbell.hub.operation import Act, Operation
-from postbell.hub.rates import Rates
-from postbell.hub.replays import Replay
-from postbell.hub.settings import Settings
-from postbell.hub.signals import Signals
+from postbell.hub import refusals
+from postbell.hub.core import leaks
+from postbell.hub.core.capabilities import THE_HUB, Caller
+from postbell.hub.core.ids import new_id, token_hash
+from postbell.hub.core.operation import Act, Operation, Step
+from postbell.hub.core.rates import Rates
+from postbell.hub.core.replays import Replay
+from postbell.hub.core.settings import Settings
+from postbell.hub.core.signals import Signals
+from postbell.hub.sessions import sessions
+from postbell.hub.upkeep import setbacks
+from postbell.hub.work import pools
 from postbell.store.database import Database
 from postbell.store.store import Store
-from postbell.store.tables.members import SessionRow
+from postbell.store.tables.members import ReplayRow, SessionRow
 from postbell.store.transaction import Transaction
 from postbell.wire.errors import Forbidden, RateLimited, Unauthorized, Unavailable
 
@@ -42,6 +46,8 @@ class Hub:
         self.leads_until = 0.0
         self._audit_key = audit_key
         self._store = Store(database, self.signals.send)
+        self._latest_reading: float | None = None
+        self._keeping_time = asyncio.Lock()
         self._rates = Rates(settings.rate_limit)
         self._known_tokens: dict[str, Caller] = {}
 
@@ -50,6 +56,9 @@ class Hub:
         """Whether this is the one hub that sweeps, notifies and runs bridges."""
         return time.monotonic() < self.leads_until
 
+    async def require_writable(self) -> None:
+        await self._store.require_writable()
+
     def require_sweeping(self) -> None:
         if (idle := time.monotonic() - self.swept_at) > 5 * self.settings.sweep_secs + 5:
             raise Unavailable(
@@ -57,14 +66,32 @@ class Hub:
                 "sweeps_stopped",
             )
 
+    async def keep_time(self) -> None:
+        """If the clock has been set back, mend what that did before anybody reads or acts."""
+        if self._latest_reading is None or self.clock() < self._latest_reading - setbacks.SLACK_SECS:
+            async with self._keeping_time:
+                latest = self._latest_reading or await self.read_unchecked(setbacks.last_reading)
+                if (back := latest - self.clock()) > setbacks.SLACK_SECS:
+                    seq: int | None = 0
+                    while seq is not None:
+                        seq = await self.write_unchecked(setbacks.bring_mail_back, seq)
+                    await self.write_unchecked(setbacks.bring_timers_back, back)
+                self._latest_reading = self.clock()
+        self._latest_reading = max(self._latest_reading, self.clock())
+
     async def authenticate(self, token: str) -> Caller:
-        """Who holds this token. That never changes, so it is remembered; each call checks that it still lives."""
+        """Who holds this token. It is remembered, unless their role can change; each call checks that it lives."""
+
+        def identify(act: Act) -> tuple[Caller, bool]:
+            return (caller := sessions.identify(act, token)), sessions.may_change_role(act, caller)
+
         digest = token_hash(token)
         if (caller := self._known_tokens.get(digest)) is None:
-            caller = await self._store.read(lambda tx: sessions.identify(self._act(tx, THE_HUB), token), quick=True)
+            caller, fleeting = await self._store.read(lambda tx: identify(self._act(tx, THE_HUB)), quick=True)
             if len(self._known_tokens) >= _MAX_KNOWN_TOKENS:
                 self._known_tokens.clear()
-            self._known_tokens[digest] = caller
+            if not fleeting:
+                self._known_tokens[digest] = caller
         return caller
 
     async def permit(self, caller: Caller, operation: Operation[Any, Any], message_ids: Sequence[str] = ()) -> None:
@@ -87,39 +114,67 @@ class Hub:
         """As `call`, but a write that is repeated with the same idempotency key gets its first answer."""
         message_ids: Any = args[:1] if operation.names_message else getattr(args and args[0], "ids", ())
         await self.permit(caller, operation, message_ids)
+        await self.keep_time()
+        screened: Any = args
 
         def run(act: Act) -> R:
-            return operation.run(act, *args, **kwargs)
+            return operation.run(act, *screened, **kwargs)
 
         try:
             if not operation.writes:
                 return await self._store.read(lambda tx: run(self._act(tx, caller)), quick=operation.quick)
-            if operation.routine:
-                return await self._write(caller, run)
-            await self._meter(caller)
-            if not key:
-                return await self._write(caller, run)
-            replay = Replay.of(caller.member, key, operation, (args, kwargs))
-            return await self._write(caller, lambda act: replay.once(act, operation, lambda: run(act)), replay.row_key)
+            if not operation.routine:
+                await self._meter(caller)
+            if leaks.suspected(args):
+                screened = await self._store.read(lambda tx: leaks.screened(self._act(tx, caller), operation, args))
+            replay = Replay.of(caller.member, key, operation, (args, kwargs)) if key and not operation.routine else None
+            end = (operation.steps and await self._all_but_last_step(caller, operation.steps, screened, replay)) or run
+            if replay is None:
+                return await self._write(caller, end)
+            return await self._write(caller, lambda act: replay.once(act, operation, lambda: end(act)), replay.row_key)
         except Forbidden as refusal:
             code = refusal.code
             await self._write(caller, lambda act: refusals.record(act, operation.name, message_ids, code))
             raise
 
-    async def do(self, work: Callable[Concatenate[Act, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    async def write_unchecked(self, work: Callable[Concatenate[Act, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Write as the hub itself, with no capability checked. Never for anything that a request asked for."""
         return await self._write(THE_HUB, lambda act: work(act, *args, **kwargs))
 
-    async def look(self, work: Callable[Concatenate[Act, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    async def read_unchecked(self, work: Callable[Concatenate[Act, P], R], /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Read as the hub itself."""
         return await self._store.read(lambda tx: work(self._act(tx, THE_HUB), *args, **kwargs))
+
+    async def purge_store(self, deadline: float) -> bool:
+        return await self._store.purge(deadline)
 
     async def close(self) -> None:
         self.signals.close()
         await self._store.close()
 
+    async def _all_but_last_step(
+        self, caller: Caller, cut: Callable[..., Sequence[Step]], args: Sequence[Any], replay: Replay | None
+    ) -> Callable[[Act], Any] | None:
+        """Others write between the steps. Returns the last, or None if the request needs no cutting."""
+
+        def plan(tx: Transaction) -> Sequence[Step]:
+            return () if replay and tx.get(ReplayRow, replay.row_key) else cut(self._act(tx, caller), *args)
+
+        def given(step: Step, so_far: Any) -> Callable[[Act], Any]:
+            return lambda act: step(act, so_far)
+
+        steps, answer = await self._store.read(plan), None
+        for step in steps[:-1]:
+            answer = await self._write(caller, given(step, answer))
+        return given(steps[-1], answer) if steps else None
+
     async def _write(self, caller: Caller, work: Callable[[Act], R], replay_key: str | None = None) -> R:
-        return await self._store.write(lambda tx: work(self._act(tx, caller)), replay_key)
+        def write(tx: Transaction) -> R:
+            answer = work(act := self._act(tx, caller))
+            pools.follow(act)
+            return answer
+
+        return await self._store.write(write, replay_key)
 
     def _act(self, tx: Transaction, caller: Caller) -> Act:
         act = Act(tx, round(float(self.clock()), 6), caller, self.settings, self._audit_key)
@@ -130,6 +185,7 @@ class Hub:
                     "This token is from before the store was replaced. Ask for a new one.", "unknown_token"
                 )
             sessions.require_live(act, session)
+            sessions.require_same_role(act)
         return act
 
     async def _meter(self, caller: Caller) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from postbell.hub import doorbell
-from postbell.hub.capabilities import BY_SESSION_KIND, Capability
-from postbell.hub.messages import get_message
-from postbell.hub.operation import Act
+from postbell.hub.core.actions import Action
+from postbell.hub.core.capabilities import BY_SESSION_KIND, Capability
+from postbell.hub.core.operation import Act
+from postbell.hub.mail.messages import get_message
+from postbell.hub.states import transitions
 from postbell.store.tables.audit import RefusalRow
 from postbell.store.tables.mail import DeliveryRow, MessageRow
 from postbell.wire.errors import Forbidden
@@ -15,6 +16,7 @@ _INSTEAD = {
     "job": "A job's token may not `{verb}`: it can only update its own job. The result goes back by itself.",
     "bridge": "A bridge may not `{verb}`: it only posts and mirrors mail. Use a member's main session.",
     "runner": "A runner may not `{verb}`: it only starts runs. Use the token that came with the run.",
+    "monitor": "A monitor may not `{verb}`: it only reads /metrics. Use a member's main session.",
 }
 
 
@@ -23,8 +25,12 @@ def refuse(act: Act, verb: str, capability: Capability, message_ids: Sequence[st
     kind, member = act.caller.kind or "", act.caller.member
     if kind != "main":
         detail = _INSTEAD.get(kind, "This session may not `{verb}`.").format(verb=verb)
+    elif act.caller.auditor:
+        detail = "An auditor reads, exports and verifies the audit, and can do nothing else. Ask an admin."
+    elif capability is Capability.AUDIT_ALL:
+        detail = "Only an admin or an auditor may verify the audit. Ask the owner."
     elif capability in (Capability.ADMINISTER, Capability.METRICS):
-        detail = f"Only an admin may `{verb}`. Ask the owner."
+        detail = "Only an admin may do that. Ask the owner."
     else:
         kinds = " or ".join(kind for kind, granted in BY_SESSION_KIND.items() if capability in granted) or "other"
         detail = f"`{verb}` is for {kinds} sessions, and this is a main one. `postbell session open` makes one."
@@ -45,7 +51,7 @@ def record(act: Act, verb: str, message_ids: Sequence[str], code: str) -> list[M
         if earlier := act.tx.get(RefusalRow, key):
             act.tx.update(earlier, count=earlier.count + 1)
         else:
-            act.tx.insert(RefusalRow, key=key, seq=act.record("denied", message, operation=verb, code=code))
+            act.tx.insert(RefusalRow, key=key, seq=act.record(Action.DENIED, message, operation=verb, code=code))
     return messages
 
 
@@ -53,7 +59,5 @@ def _leave_to_main(act: Act, delivery: DeliveryRow, verb: str) -> str:
     refused = f"A heartbeat session is read-only: it cannot `{verb}` {delivery.message}, which stays {delivery.state}."
     if delivery.state != "pending" or verb not in ("done", "fail"):
         return f"{refused} Leave it to the main session of {delivery.recipient}."
-    if not delivery.nudged:
-        act.tx.update(delivery, nudged=True)
-        doorbell.ring_again(act, delivery.recipient, [delivery.message])
+    transitions.nudge(act, delivery)
     return f"{refused} The doorbell rings the main session of {delivery.recipient} for it; you need do nothing more."

@@ -6,15 +6,17 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
-from postbell.hub import doorbell, runners
-from postbell.hub.capabilities import Caller
+from postbell.hub.core.capabilities import Caller
+from postbell.hub.core.ids import new_id
+from postbell.hub.core.operation import Act
+from postbell.hub.core.signals import member_topic, runner_topic
 from postbell.hub.hub import Hub
-from postbell.hub.ids import new_id
-from postbell.hub.operation import Act
-from postbell.hub.signals import member_topic, runner_topic
+from postbell.hub.runs import runners
+from postbell.hub.waking import doorbell
+from postbell.hub.work import pools
 from postbell.wire.errors import Unavailable
 from postbell.wire.mail import Ring, Wait
-from postbell.wire.runs import Changes, Orders, RunnerCall, Take, Watch
+from postbell.wire.runner_protocol import Changes, Orders, RunnerCall, Take, Watch
 
 T = TypeVar("T")
 
@@ -25,7 +27,7 @@ async def wait_for_ring(hub: Hub, caller: Caller, request: Wait) -> Ring:
     with hub.signals.listen([member_topic(caller.member)]) as listener:
         async with _if_cancelled(hub, doorbell.stop_listening, wait_id):
             while True:
-                ring = await hub.call(caller, doorbell.listen, wait_id, hub.id, _left(deadline))
+                ring = await hub.call(caller, pools.listen, wait_id, hub.id, _left(deadline))
                 if ring.messages or not _left(deadline) or not await listener.wait(_left(deadline)):
                     return ring
 
@@ -33,7 +35,7 @@ async def wait_for_ring(hub: Hub, caller: Caller, request: Wait) -> Ring:
 async def wait_for_orders(hub: Hub, caller: Caller, request: Take) -> Orders:
     async def look(first: bool) -> tuple[Orders, bool]:
         orders = await hub.call(caller, runners.take, request, first)
-        return orders, bool(orders.runs)
+        return orders, bool(orders.runs or orders.stop)
 
     async with _if_cancelled(hub, runners.depart, request.runner):
         return await _watch_agents(hub, caller, request, request.timeout_seconds, look)
@@ -42,7 +44,7 @@ async def wait_for_orders(hub: Hub, caller: Caller, request: Take) -> Orders:
 async def wait_for_changes(hub: Hub, caller: Caller, request: Watch) -> Changes:
     async def look(first: bool) -> tuple[Changes, bool]:
         changes = await hub.call(caller, runners.changes, request)
-        return changes, bool(changes.resumes) or request.after is None
+        return changes, bool(changes.resumes or changes.erased_jobs) or request.after is None
 
     return await _watch_agents(hub, caller, request, request.timeout_seconds, look)
 
@@ -68,7 +70,7 @@ async def _if_cancelled(hub: Hub, tidy: Callable[[Act, str], None], name: str) -
         yield
     except asyncio.CancelledError:
         with contextlib.suppress(Unavailable):
-            await hub.do(tidy, name)
+            await hub.write_unchecked(tidy, name)
         raise
 
 

@@ -4,10 +4,10 @@ import fcntl
 import hashlib
 import logging
 import os
-import shutil
 import socket
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, TypeVar
 from urllib.parse import quote
@@ -16,11 +16,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from postbell.files import write_atomically
-from postbell.runner.child import STOP_GRACE_SECS
+from postbell.files import remove_tree, write_atomically
+from postbell.runner.keeper import STOP_GRACE_SECS
 from postbell.runner.process import Identity, group_members, stop_group
 from postbell.wire.errors import Conflict, Invalid
-from postbell.wire.runs import PROTOCOL, EndRun, RunKind
+from postbell.wire.runner_protocol import PROTOCOL, EndRun
+from postbell.wire.runs import RunKind
 
 T = TypeVar("T")
 
@@ -49,6 +50,7 @@ class Slot:
 
     def __init__(self, folder: Path) -> None:
         self.run_dir = folder / "run"
+        self.stand_in_home = folder / "home"
         self._folder = folder
         self._record = folder / "process.json"
 
@@ -80,7 +82,7 @@ class Slot:
         self.vacate()
 
     def erase_files(self) -> None:
-        shutil.rmtree(self.run_dir, ignore_errors=True)
+        remove_tree(self.run_dir)
 
 
 def _stop_leftovers(process: _Process) -> bool:
@@ -127,10 +129,21 @@ class Ledger:
     def slot(self, agent: str, kind: RunKind) -> Slot:
         return Slot(self.folder / "agents" / agent / kind)
 
+    @contextmanager
+    def unrecorded_workers(self) -> Iterator[set[str]]:
+        """Once in a home's life: the agents that ran under a release that kept no record of their workspaces."""
+        recorded = self.folder / "workspaces-recorded"
+        yield set() if recorded.exists() else {folder.name for folder in self.folder.glob("agents/*")}
+        with suppress(OSError):
+            recorded.touch()
+
     def state_dir(self, agent: str) -> Path:
         folder = self.folder / "agents" / agent / "state"
         folder.mkdir(0o700, parents=True, exist_ok=True)
         return folder
+
+    def mirror(self, agent: str) -> Path:
+        return self.folder / "agents" / agent / "mirror.git"
 
     def stop_orphans(self) -> None:
         """Stop the runs of a runner that was killed, and keep an ending for each."""

@@ -4,6 +4,7 @@ import http.client
 import socket
 import threading
 from contextlib import suppress
+from weakref import WeakSet
 
 from postbell.client import nouns
 from postbell.client.transport import Transport
@@ -11,7 +12,7 @@ from postbell.wire.errors import Unreachable
 
 
 class Line(Transport):
-    """A transport that another thread can hang up, so that no long poll outlives its runner and takes an order.
+    """A transport whose calls another thread can abort, so that no long poll outlives its runner and takes an order.
 
     It never retries: each of the runner's loops has its own idea of how long to keep trying.
     """
@@ -19,23 +20,23 @@ class Line(Transport):
     def __init__(self, url: str, token: str, timeout: float = 10) -> None:
         super().__init__(url, token, timeout=timeout, retries=0)
         self.hub = nouns.Runner(self)
-        self._hung_up = False
-        self._callers: dict[int, dict[str, http.client.HTTPConnection | None]] = {}
+        self._aborted = False
+        self._connections: WeakSet[http.client.HTTPConnection] = WeakSet()
+        self._lock = threading.Lock()
 
-    def hang_up(self) -> None:
-        self._hung_up = True
-        for caller in list(self._callers.values()):
-            if (connection := caller.get("connection")) and (open_socket := connection.sock):
+    def abort_all_calls(self) -> None:
+        """Those that any thread is making now, and all later ones."""
+        with self._lock:
+            self._aborted = True
+            for open_socket in filter(None, [connection.sock for connection in self._connections]):
                 with suppress(OSError):
                     open_socket.shutdown(socket.SHUT_RDWR)
 
-    def _exchange(
-        self, method: str, path: str, body: bytes | None, headers: dict[str, str], wait: float
-    ) -> http.client.HTTPResponse:
-        self._callers[threading.get_ident()] = vars(self._local)
-        try:
-            if self._hung_up:
-                raise Unreachable("The runner has hung up.")
-            return super()._exchange(method, path, body, headers, wait)
-        finally:
-            del self._callers[threading.get_ident()]
+    def _connect(self) -> http.client.HTTPConnection:
+        connection = super()._connect()
+        with self._lock:
+            if self._aborted:
+                connection.close()
+                raise Unreachable("The runner has closed this connection to the hub.")
+            self._connections.add(connection)
+        return connection

@@ -44,7 +44,11 @@ def identify(pid: int) -> Identity | None:
 
     try:
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else Identity(pid, f"{process.create_time():.6f}")
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # The kernel's own stamp, by which psutil tells processes apart. On macOS, create_time() adds to it however
+        # far the clock has been set since psutil was imported.
+        return Identity(pid, f"{process._ident[1]:.6f}")  # type: ignore[attr-defined]
     except psutil.Error:
         return None
 
@@ -94,6 +98,16 @@ def tree_members(leader: Identity) -> list[Identity]:
         parents += found
         members.update(filter(None, map(identify, found)))
     return list(members)
+
+
+def descendants(leader: Identity) -> list[Identity]:
+    """All that this process started through `leader`, given that it adopts orphans.
+
+    Only Linux lets it. Elsewhere an orphan is found only while it is in the leader's group.
+    """
+    me = identify(os.getpid())
+    assert me
+    return list({*tree_members(me), *(() if _LINUX else tree_members(leader))} - {me})
 
 
 def stop_group(leader: Identity, grace: float = GRACE_SECS) -> bool:

@@ -14,7 +14,7 @@ from postbell.runner.machine import Machine
 from postbell.runner.roster import Roster
 from postbell.runner.turn import Ending, Supervision
 from postbell.wire.errors import Conflict, Forbidden, Invalid, NotFound, PostbellError, TooLarge
-from postbell.wire.runs import PROTOCOL, Alive, EndRun, Order, Renew
+from postbell.wire.runner_protocol import PROTOCOL, Alive, EndRun, Order, Renew
 
 log = logging.getLogger("postbell.runner")
 
@@ -55,6 +55,15 @@ class Runs:
         with self._changed:
             return list(self._runs)
 
+    def stopping(self) -> list[str]:
+        with self._changed:
+            return [id for id, run in self._runs.items() if run.told_to_stop]
+
+    def stop(self, ids: Iterable[str]) -> None:
+        with self._changed:
+            for run in filter(None, map(self._runs.get, ids)):
+                run.told_to_stop = run.told_to_stop or _DISOWNED
+
     def start(self, order: Order) -> None:
         with self._changed:
             if order.run in self._runs:
@@ -67,7 +76,9 @@ class Runs:
             if self._closing.is_set():
                 run.told_to_stop = _SHUTDOWN
             run.supervision = Supervision(self._machine, order, lambda pid: self._announce(run, pid), run.verdict)
-            run.thread = threading.Thread(target=self._carry, args=(run, earlier), name=f"run {order.run}", daemon=True)
+            run.thread = threading.Thread(
+                target=self._run_and_report, args=(run, earlier), name=f"run {order.run}", daemon=True
+            )
             run.thread.start()
             self._runs[order.run] = run
             self._changed.notify_all()
@@ -107,10 +118,10 @@ class Runs:
         deadline = time.monotonic() + patience
         for run in runs:
             run.thread.join(max(0, deadline - time.monotonic()))
-        self._line.hang_up()
+        self._line.abort_all_calls()
         self._line.close()
 
-    def _carry(self, run: _Run, earlier: Iterable[_Run]) -> None:
+    def _run_and_report(self, run: _Run, earlier: Iterable[_Run]) -> None:
         order = run.order
         try:
             # The hub may have given up on a process that is still dying. The slot is free only once it is gone.
@@ -140,7 +151,7 @@ class Runs:
             config = self._roster.config(run.order.agent)
         except Invalid as mistake:
             return Ending("failed", note=mistake.detail)
-        return run.supervision.run(config, self._roster.webhook_secrets())
+        return run.supervision.run(config, self._roster.team)
 
     def _keep_delivering(self, ending: EndRun) -> None:
         while True:

@@ -7,16 +7,21 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from postbell.runner.jobs.erasing import erase_job
 from postbell.runner.jobs.scan import scan
 from postbell.runner.ledger import Ledger
 from postbell.runner.line import Line
 from postbell.runner.machine import Machine, jobs_dir
+from postbell.runner.pools import POOLS_FILE
+from postbell.runner.repos.watch import HoldWatch
 from postbell.runner.roster import Roster
 from postbell.runner.runs import Runs
 from postbell.wire.errors import Forbidden, Invalid, PostbellError, Unauthorized
 from postbell.wire.resume import Resume
-from postbell.wire.runs import PROTOCOL, AgentSpec, Register, Take, Watch
+from postbell.wire.runner_protocol import PROTOCOL, AgentSpec, Recheck, Register, Take, Watch
+from postbell.workspace.agents import keep_out_of_git
 from postbell.workspace.current import write_current
+from postbell.workspace.presence import KnownFolders
 
 log = logging.getLogger("postbell.runner")
 
@@ -31,7 +36,8 @@ _FAREWELL_SECS = 2.0
 class Runner:
     """Started once and stopped once. A `start` that raised may be tried again."""
 
-    def __init__(self, agents: Path, home: Path, url: str, token: str) -> None:
+    def __init__(self, agents: Path, home: Path, url: str, token: str, max_parallel_runs: int | None = None) -> None:
+        self._max_parallel_runs = max_parallel_runs
         self.agents: list[str] = []
         self.problems: dict[str, str] = {}
         self.refusal: PostbellError | None = None
@@ -40,12 +46,16 @@ class Runner:
         self._watch_line = Line(url, token)
         self._ledger = Ledger(home, agents)
         self._machine = Machine(self._line.url, home.absolute(), self._ledger, token)
-        self._roster = Roster(agents.absolute())
+        self._roster = Roster(agents.absolute(), KnownFolders(home.absolute()))
         self._runs = Runs(self._machine, self._roster)
+        self._holds = HoldWatch(
+            self._machine, lambda agent: self._line.hub.recheck(Recheck(PROTOCOL, self.name, agent))
+        )
         self._registered: list[AgentSpec] | None = None
         self._ask_again_at = math.inf
         self._watched: tuple[Line, int] | None = None
         self._complaints: dict[str, str] = {}
+        self._erased_jobs: set[str] = set()
         self._stopping = threading.Event()
 
     @property
@@ -62,14 +72,14 @@ class Runner:
         finally:
             self._line.close()
         threading.Thread(target=self._runs.keep_renewing, name="runner renew", daemon=True).start()
-        for step in (self._take, self._follow_folder, self._refresh_current, self._scan_jobs):
+        for step in (self._take, self._follow_folder, self._refresh_current, self._scan_jobs, self._watch_repos):
             threading.Thread(target=self._repeat, args=(step,), name=f"runner {step.__name__}", daemon=True).start()
 
     def stop(self) -> None:
         """Stop every run, and tell the hub if it still listens."""
         self._stopping.set()
-        self._line.hang_up()
-        self._watch_line.hang_up()
+        self._line.abort_all_calls()
+        self._watch_line.abort_all_calls()
         self._runs.close(_FAREWELL_SECS)
         self._ledger.close()
 
@@ -77,9 +87,12 @@ class Runner:
         try:
             self._roster.folder.mkdir(parents=True, exist_ok=True)
             self._ledger.open()
+            keep_out_of_git(self._roster.folder)
             self._ledger.stop_orphans()
             self._machine.install_command()
             self._roster.refresh()
+            with self._ledger.unrecorded_workers() as agents:
+                self._roster.expect_workspaces(agents)
             for ending in self._ledger.kept():
                 self._runs.deliver(ending)
         except OSError as error:
@@ -113,13 +126,15 @@ class Runner:
 
     def _take(self) -> float:
         try:
-            orders = self._line.hub.take(Take(PROTOCOL, self.name, self._runs.ids())).runs
+            running, stopping, most = self._runs.ids(), self._runs.stopping(), self._max_parallel_runs
+            orders = self._line.hub.take(Take(PROTOCOL, self.name, running, stopping=stopping, max_parallel_runs=most))
         except PostbellError:
             self._registered = None  # The hub that comes back may have been restored from a backup.
             raise
-        for order in orders:
+        self._runs.stop(orders.stop)
+        for order in orders.runs:
             self._runs.start(order)
-        return 0 if orders else _FIRST_RETRY_SECS
+        return 0 if orders.runs else _FIRST_RETRY_SECS
 
     def _follow_folder(self) -> float:
         began = time.thread_time()
@@ -129,20 +144,21 @@ class Runner:
         if self._roster.specs is not self._registered or time.monotonic() > self._ask_again_at:
             self._register(running=None)
             stale, self._watch_line = self._watch_line, Line(self._machine.url, self._machine.token)
-            stale.hang_up()  # A new line asks for every agent afresh, the newcomers too.
+            stale.abort_all_calls()  # A new line asks for every agent afresh, the newcomers too.
         return max(_SCAN_SECS, cost / _IDLE_SHARE)
 
     def _register(self, running: list[str] | None) -> None:
         specs = self._roster.specs
-        answer = self._line.hub.register(Register(PROTOCOL, self.name, specs, running))
+        pools = self._roster.pools, self._roster.pools_problem
+        answer = self._line.hub.register(Register(PROTOCOL, self.name, specs, running, *pools))
         problems = {spec.name: spec.problem for spec in specs if spec.problem} | answer.problems | self._roster.skipped
         for name, problem in problems.items():
             if self.problems.get(name) != problem:
-                log.warning("%s will not be started. %s", name, problem)
+                log.warning("%s", problem if name == POOLS_FILE else f"{name} will not be started. {problem}")
         self.agents, self.problems = [name for name in answer.agents if name not in problems], problems
         self._registered = specs
         # An agent that another runner has is ours once that one has gone.
-        refused = len(answer.agents) < len(specs)
+        refused = len(answer.agents) < len(specs) or POOLS_FILE in answer.problems  # It may name one yet to come.
         self._ask_again_at = time.monotonic() + _ASK_AGAIN_SECS if refused else math.inf
 
     def _refresh_current(self) -> float:
@@ -157,6 +173,7 @@ class Runner:
         for resume in changes.resumes:
             if not self._stopping.is_set():
                 self._write_current(resume)
+        self._erased_jobs.update(changes.erased_jobs)
         self._watched = line, changes.seq
         return _DEBOUNCE_SECS
 
@@ -171,6 +188,16 @@ class Runner:
         except (PostbellError, OSError) as error:
             self._complain(str(workspace), error)
 
+    def _watch_repos(self) -> float:
+        self._holds.look(config for config in self._roster.configs() if config.checks and config.repo)
+        return _SCAN_SECS
+
     def _scan_jobs(self) -> float:
-        scan(jobs_dir(self._machine.home))
+        scan(jobs := jobs_dir(self._machine.home))
+        for id in self._erased_jobs.copy():
+            try:
+                if erase_job(jobs, id):
+                    self._erased_jobs.discard(id)
+            except (PostbellError, OSError) as error:
+                self._complain(id, error)
         return _SCAN_SECS

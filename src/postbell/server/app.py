@@ -3,18 +3,24 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from litestar import Litestar, get
+from litestar import Litestar, Response, get
+from litestar.exceptions import HTTPException
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from postbell import __version__
+from postbell.hub.alerts import outages
 from postbell.hub.hub import Hub
+from postbell.server.a2a import card_route, rpc_route
 from postbell.server.api import ROUTES
 from postbell.server.console import console_router
+from postbell.server.console.visit import refusal
 from postbell.server.mcp import mcp_route
 from postbell.server.openapi import openapi_json, openapi_page
 from postbell.server.problems import problem_response
 from postbell.server.requests import AnyRequest, hub_of
+from postbell.wire.errors import NotFound
 from postbell.wire.resume import Resume
 from postbell.wire.team import Health
 
@@ -24,16 +30,26 @@ async def healthz(request: AnyRequest) -> Health:
     hub = hub_of(request)
     await hub.ready.wait()
     hub.signals.require_open()  # A start that fails also ends the wait.
+    await hub.require_writable()
     hub.require_sweeping()
+    if request.query_params.get("only") != "serving":
+        await hub.read_unchecked(outages.require_a_way_out)
     return Health("ok", __version__)
+
+
+def _unrouted(request: AnyRequest, error: HTTPException) -> Response[Any]:
+    if error.status_code in (404, 405) and "text/html" in request.headers.get("accept", ""):
+        return refusal(NotFound("There is no page at this address."))
+    return problem_response(request, error)
 
 
 @functools.cache
 def fronts() -> Litestar:
     """Slow to build, and tied to no hub: each request brings its own in its state."""
+    api = [openapi_json, openapi_page, *(route.handler() for route in ROUTES)]
     return Litestar(
-        [healthz, openapi_json, openapi_page, *(route.handler() for route in ROUTES), mcp_route, console_router],
-        exception_handlers={Exception: problem_response, 500: problem_response},
+        [healthz, *api, mcp_route, card_route, rpc_route, console_router],
+        exception_handlers={Exception: problem_response, 500: problem_response, HTTPException: _unrouted},
         openapi_config=None,
         logging_config=None,
     )

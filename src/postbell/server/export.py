@@ -3,30 +3,37 @@
 import csv
 import io
 from collections.abc import AsyncIterator, Iterable, Sequence
+from typing import Any
 
 import msgspec
 from litestar.response import Stream
 from msgspec import structs
 
-from postbell.hub import audit
-from postbell.hub.capabilities import Caller
+from postbell.hub.audit import audit, finished
+from postbell.hub.core.capabilities import Caller
+from postbell.hub.core.operation import Operation
 from postbell.hub.hub import Hub
-from postbell.wire.audit import Event, ExportQuery
+from postbell.wire.audit import Event, ExportFinished, ExportQuery, FinishedTask
 from postbell.wire.base import MAX_PAGE
 
 MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv"}
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+_SOURCES: dict[type, tuple[Operation[..., Any], type[msgspec.Struct], str]] = {
+    ExportQuery: (audit.list_events, Event, "audit"),
+    ExportFinished: (finished.list_finished, FinishedTask, "tasks"),
+}
 
 
-async def export_response(hub: Hub, caller: Caller, query: ExportQuery) -> Stream:
+async def export_response(hub: Hub, caller: Caller, query: ExportQuery | ExportFinished) -> Stream:
+    listing, row, name = _SOURCES[type(query)]
     query = structs.replace(query, limit=MAX_PAGE)
-    first = await hub.call(caller, audit.list_events, query)  # A refusal must come before the 200.
+    first = await hub.call(caller, listing, query)  # A refusal must come before the 200.
 
     async def chunks() -> AsyncIterator[bytes]:
         page = first
         if query.format == "csv":
-            yield _csv([Event.__struct_fields__])
+            yield _csv([row.__struct_fields__])
         while True:
             if query.format == "csv":
                 yield _csv(event.values() for event in msgspec.to_builtins(page.items))
@@ -34,9 +41,9 @@ async def export_response(hub: Hub, caller: Caller, query: ExportQuery) -> Strea
                 yield msgspec.json.Encoder().encode_lines(page.items)
             if page.next is None:
                 return
-            page = await hub.call(caller, audit.list_events, structs.replace(query, cursor=page.next))
+            page = await hub.call(caller, listing, structs.replace(query, cursor=page.next))
 
-    headers = {"Content-Disposition": f'attachment; filename="postbell-audit.{query.format}"'}
+    headers = {"Content-Disposition": f'attachment; filename="postbell-{name}.{query.format}"'}
     return Stream(chunks(), media_type=MEDIA_TYPES[query.format], headers=headers)
 
 
@@ -48,6 +55,8 @@ def _csv(rows: Iterable[Sequence[object]]) -> bytes:
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, list):
+        return ", ".join(value)
     if isinstance(value, dict):
         return msgspec.json.encode(value).decode()
     if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r"))):

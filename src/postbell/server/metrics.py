@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from postbell.hub.status import Measures
+from postbell.hub.overview.status import Measures
 
 MEDIA_TYPE = "text/plain; version=0.0.4"
 
@@ -37,6 +37,4 @@ def _by(label: str, name: str, meaning: str, values: dict[str, float]) -> Metric
 
 
 def render(measures: Measures) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Snapshot(measures))
-    return generate_latest(registry)
+    return generate_latest(_Snapshot(measures))

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader
 from litestar import MediaType, Response, get
 
 from postbell import __version__
-from postbell.hub.capabilities import BY_SESSION_KIND, granted
+from postbell.hub.core.capabilities import BY_SESSION_KIND, ONLY_FOR_AUDITORS, granted
 from postbell.server import problems
 from postbell.server.api import ROUTES
 from postbell.server.api.route import Route
@@ -28,14 +28,15 @@ _BINARY = {"type": "string", "format": "binary"}
 
 @functools.cache
 def document() -> dict[str, Any]:
-    answers = [route.answer or route.operation.answer for route in ROUTES if not route.media_types]
+    answers = [route.answer for route in ROUTES if not route.media_types]
     bodies = [route.body for route in ROUTES if route.body not in (None, bytes)]
     kinds = [*dict.fromkeys([Problem, Health, *answers, *bodies])]
     schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     schema_of = dict(zip(kinds, schemas, strict=True))
     refused = {"description": "A problem", "content": {problems.MEDIA_TYPE: {"schema": schema_of[Problem]}}}
     healthy = {"description": "OK", "content": {"application/json": {"schema": schema_of[Health]}}}
-    health = {"summary": "Fails when sweeps stop", "security": [], "responses": {"200": healthy, "503": refused}}
+    when = "Fails when sweeps stop or, without ?only=serving, no alert can get out"
+    health = {"summary": when, "security": [], "responses": {"200": healthy, "503": refused}}
     paths: dict[str, dict[str, Any]] = {"/healthz": {"get": health}}
     for route in ROUTES:
         described = _describe(route, schema_of)
@@ -72,8 +73,7 @@ def _describe(route: Route, schema_of: dict[Any, Any]) -> dict[str, Any]:
         "responses": {
             str(route.status): {
                 "description": "OK",
-                "content": answer
-                or {"application/json": {"schema": schema_of[route.answer or route.operation.answer]}},
+                "content": answer or {"application/json": {"schema": schema_of[route.answer]}},
             }
         },
     }
@@ -90,7 +90,8 @@ def _sessions(route: Route) -> str:
     capability = route.operation.capability
     kinds = [kind for kind in BY_SESSION_KIND if capability in granted(kind, admin=True)]
     for_anyone = any(capability in capabilities for capabilities in BY_SESSION_KIND.values())
-    return f"{', '.join(kinds)} sessions{'' if for_anyone else ' of an admin'}"
+    whose = " of an admin or auditor" if capability in ONLY_FOR_AUDITORS else " of an admin"
+    return f"{', '.join(kinds)} sessions{'' if for_anyone else whose}"
 
 
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:

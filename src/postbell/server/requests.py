@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from litestar import Request
 
-from postbell.hub.capabilities import Caller
+from postbell.hub.core.capabilities import Caller
 from postbell.hub.hub import Hub
 from postbell.wire.errors import Unauthorized, Unavailable
 

@@ -34,8 +34,14 @@ class Connection(Protocol):
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None: ...
 
+    def blob_slice(self, sha256: str, offset: int, size: int) -> bytes:
+        """Part of an attachment's content, without loading the rest. Past its end there is nothing."""
+
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         """The highest seqs below `before` that have all the words. One ending in * is a prefix."""
+
+    def compact(self, *, first: bool) -> bool:
+        """Within a write, do a little of dropping what was deleted. True while there is more to do."""
 
 
 class Database(Protocol):
@@ -53,30 +59,36 @@ class Database(Protocol):
     def outage(self, error: Exception) -> Unavailable | None:
         """What to tell clients if this error means that the store is away or full."""
 
+    def moor(self) -> None:
+        """From now until closed, refuse to write to a store that was deleted or replaced."""
+
+    def require_sound(self) -> None:
+        """Refuse if it can be seen, without writing, that the store is out of place or out of room."""
+
+    def purge(self) -> bool:
+        """After compacting, and outside any transaction, drop old versions of rows. False if a reader is in the way."""
+
     def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
         """Report other hubs' commits until closed. None means that some may have been missed."""
 
     def close(self) -> None: ...
 
 
-def disk_full() -> Unavailable:
+def disk_full(outcome: str = "this write was not stored") -> Unavailable:
     return Unavailable(
-        "The hub's disk is full, so this write was not stored. Everything acknowledged earlier is safe. "
+        f"The hub's disk is full, so {outcome}. Everything acknowledged earlier is safe. "
         "Free some space, then try again.",
         "disk_full",
     )
 
 
+def no_room() -> Unavailable:
+    return disk_full("it cannot be relied on to store mail, ring agents or raise alerts")
+
+
+def store_lost(detail: str) -> Unavailable:
+    return Unavailable(detail, "store_lost")
+
+
 def shutting_down() -> Unavailable:
     return Unavailable("The hub is shutting down. Try again when it is back.", "shutting_down")
-
-
-def open_database(url: str) -> Database:
-    """`url` is postgresql://…, sqlite:///PATH, or a plain path."""
-    if url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
-        from postbell.store.postgres import Postgres
-
-        return Postgres(url.replace("+psycopg", "", 1))
-    from postbell.store.sqlite import SQLite
-
-    return SQLite.from_url(url)

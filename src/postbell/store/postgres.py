@@ -15,14 +15,19 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Engine, NullPool, create_engine, event
 
-from postbell.store.database import SEARCH, disk_full
+from postbell.store.database import SEARCH, disk_full, store_lost
 from postbell.wire.errors import Invalid, Unavailable
 
 _WRITE_LOCK = "SELECT pg_advisory_xact_lock(8102661202736475244)"
+# Writes look up a few rows by index, in the order that their joins are written. Left to its statistics, which lag
+# behind a burst of mail, the planner scans a whole table at every link of a chain of gates.
+_BY_INDEX = "SET LOCAL join_collapse_limit = 1; " + "".join(
+    f"SET LOCAL enable_{plan} = off; " for plan in ("seqscan", "hashjoin", "mergejoin", "material")
+)
 # A frozen or unplugged hub must not keep the lock from the others.
 _BEGIN_WRITE = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '4s'; "
-    f"SET LOCAL lock_timeout = '20s'; {_WRITE_LOCK}"
+    f"SET LOCAL lock_timeout = '20s'; {_BY_INDEX}{_WRITE_LOCK}"
 )
 # That timeout misses a hub that froze halfway through sending or reading a statement, so the others evict it.
 _EVICT_FROZEN_HOLDER = (
@@ -91,6 +96,10 @@ class Postgres:
     def outage(self, error: Exception) -> Unavailable | None:
         if isinstance(error, psycopg.errors.DiskFull):
             return disk_full()
+        if isinstance(error, psycopg.errors.UndefinedTable):
+            return store_lost(
+                "The hub's tables are gone from its PostgreSQL database. Stop the hub, then run `postbell restore`."
+            )
         away = (
             psycopg.OperationalError,
             psycopg.InterfaceError,
@@ -104,6 +113,19 @@ class Postgres:
                 advice = "Create the database with `createdb`, or correct its name in the URL."
             return Unavailable(f"The hub cannot reach PostgreSQL ({cause}). {advice}", "store_unavailable")
         return None
+
+    def moor(self) -> None:
+        """The server itself fails a write to a database that is gone."""
+
+    def require_sound(self) -> None:
+        """Only a write shows how the server's disk stands."""
+
+    def purge(self) -> bool:
+        with self.open() as raw:
+            mine = "SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = current_schema()"
+            # Truncating would take a lock that writers wait for.
+            raw.execute(f"VACUUM (TRUNCATE false) {', '.join(name for (name,) in raw.execute(mine))}")
+        return True
 
     def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
         threading.Thread(target=self._listen, args=(on_topics,), name="postbell-listener", daemon=True).start()
@@ -192,6 +214,13 @@ class PostgresConnection:
                 f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s::json)",
                 [msgspec.json.encode([dict(zip(columns, row, strict=True)) for row in rows]).decode()],
             )
+
+    def compact(self, *, first: bool) -> bool:
+        return False
+
+    def blob_slice(self, sha256: str, offset: int, size: int) -> bytes:
+        sql = "SELECT substr(content, %s::int, %s::int) FROM blobs WHERE sha256 = %s"
+        return b"".join(part for (part,) in self._cursor.execute(sql, (offset + 1, size, sha256), binary=True))
 
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         query = " & ".join(f"'{word[:-1]}':*" if word.endswith("*") else f"'{word}'" for word in words)

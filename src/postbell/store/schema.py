@@ -19,15 +19,14 @@ from postbell.wire.errors import Conflict, Invalid
 MIGRATIONS = Path(__file__).with_name("migrations")
 
 
-def _config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    return config
-
-
 def revisions() -> list[str]:
     """Every schema that this program knows, oldest first."""
-    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()][::-1]
+    return _revisions_in(MIGRATIONS)
+
+
+@functools.cache
+def _revisions_in(folder: Path) -> list[str]:
+    return [script.revision for script in ScriptDirectory(folder).walk_revisions()][::-1]
 
 
 @contextmanager
@@ -84,6 +83,6 @@ def tables_at(revision: str) -> dict[str, Table]:
 
 
 def _migrate(connection: Connection, to: str) -> None:
-    config = _config()
-    config.attributes["connection"] = connection
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, to)

@@ -1,18 +1,20 @@
 """The embedded store: one file in WAL mode, fully synced, served by one hub."""
 
-import fcntl
+import contextlib
 import functools
 import os
 import re
 import sqlite3
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, BinaryIO, Literal, Self
 
 import msgspec
 from sqlalchemy import Engine, NullPool, create_engine, event
 
-from postbell.store.database import SEARCH, disk_full
+from postbell.files import locked
+from postbell.store.database import SEARCH, disk_full, no_room, store_lost
+from postbell.store.mooring import Adrift, Mooring
 from postbell.wire.errors import Conflict, Invalid, Unavailable
 
 _PRAGMAS = (
@@ -20,6 +22,7 @@ _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "fullfsync = ON",  # Without it, macOS reports a sync before the drive has the data.
+    "secure_delete = ON",
     "temp_store = MEMORY",
     "cache_size = -16000",
     "wal_autocheckpoint = 4000",
@@ -34,7 +37,11 @@ _AWAY = (
     sqlite3.SQLITE_READONLY,
 )
 _MEANT_FOR_A_SERVER = re.compile(r"://|^postgres\w*:|^\w+=|^[^/]*:.*@", re.IGNORECASE)
-_MAX_SPELLED_OUT = 16
+_LEAST_FREE_BYTES = 256 * 1024
+_MAX_SPELLED_OUT = 256
+_PAGES_PER_STEP = 64
+_QUICKLY_REWRITTEN_BYTES = 4 * 1024 * 1024
+_INCREMENTAL = 2
 _LIST = re.compile(r"\bIN :(\w+)")
 
 
@@ -45,7 +52,8 @@ class SQLite:
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
-        self._lock: int | None = None
+        self._lock: BinaryIO | None = None
+        self._mooring: Mooring | None = None
 
     @classmethod
     def from_url(cls, url: str) -> Self:
@@ -61,28 +69,54 @@ class SQLite:
         """Become the file's only hub, or refuse without touching it."""
         try:
             # Closing any descriptor of the database itself would drop SQLite's own locks, so lock a sibling.
-            lock = os.open(f"{self.path}.lock", os.O_RDWR | os.O_CREAT, 0o600)
-        except OSError as error:
-            raise Invalid(
-                f"Cannot use {self.path}: {error.strerror}. Choose a folder that exists and that you can write to.",
-                "bad_config",
-            ) from None
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock = locked(Path(f"{self.path}.lock"))
         except BlockingIOError:
-            os.close(lock)
             raise Conflict(
                 f"Another hub is already serving {self.path}. Use that one (`postbell status`), stop it first, "
                 "or give this one its own --home.",
                 "store_in_use",
             ) from None
-        self._lock = lock
+        except OSError as error:
+            raise Invalid(
+                f"Cannot use {self.path}: {error.strerror}. Choose a folder that exists and that you can write to.",
+                "bad_config",
+            ) from None
         if not self.path.exists():
             self.path.touch(0o600)
 
-    def open(self) -> sqlite3.Connection:
-        raw = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False, cached_statements=512)
+    def moor(self) -> None:
         try:
+            with contextlib.ExitStack() as on_failure:
+                raw = on_failure.enter_context(contextlib.closing(self.open()))
+                if raw.execute("PRAGMA auto_vacuum").fetchall() != [(_INCREMENTAL,)]:
+                    _make_shrinkable(raw)
+                self._mooring = Mooring(self.path, raw)
+                on_failure.pop_all()
+        except sqlite3.Error as error:
+            raise self.outage(error) or error from None
+
+    def require_sound(self) -> None:
+        try:
+            self._check_mooring()
+        except Adrift as error:
+            raise store_lost(str(error)) from None
+        disk = os.statvfs(self.path.parent)
+        free = (disk.f_bfree if os.geteuid() == 0 else disk.f_bavail) * disk.f_frsize
+        if disk.f_blocks and free < _LEAST_FREE_BYTES:  # Some file systems report no size at all.
+            raise no_room()
+
+    def _check_mooring(self) -> None:
+        if self._mooring:
+            self._mooring.check()
+
+    def open(self) -> sqlite3.Connection:
+        # SQLite would make an empty store in place of a missing one, and delete its log.
+        uri = f"{self.path.as_uri()}?mode={'rw' if self._mooring else 'rwc'}"
+        raw = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, cached_statements=512)
+        try:
+            self._check_mooring()  # Only now, or the file could be swapped between the check and the opening.
+            if not self._mooring and not self.path.stat().st_size:
+                raw.execute(f"PRAGMA auto_vacuum = {_INCREMENTAL}")
             for pragma in _PRAGMAS:
                 raw.execute(f"PRAGMA {pragma}")
         except sqlite3.Error:
@@ -91,7 +125,7 @@ class SQLite:
         return raw
 
     def connect(self) -> "SQLiteConnection":
-        return SQLiteConnection(self.open())
+        return SQLiteConnection(self.open(), self._check_mooring)
 
     def engine(self) -> Engine:
         engine = create_engine("sqlite://", creator=self.open, poolclass=NullPool)
@@ -99,6 +133,12 @@ class SQLite:
         return engine
 
     def outage(self, error: Exception) -> Unavailable | None:
+        try:
+            self._check_mooring()
+        except Adrift as cause:  # Whatever SQLite made of it.
+            error = cause
+        if isinstance(error, Adrift):
+            return store_lost(str(error))
         code = getattr(error, "sqlite_errorcode", 0)
         if code == sqlite3.SQLITE_FULL:
             return disk_full()
@@ -110,20 +150,47 @@ class SQLite:
             )
         return None
 
+    def purge(self) -> bool:
+        with contextlib.closing(self.open()) as raw:
+            raw.execute("PRAGMA wal_checkpoint(PASSIVE)")  # Most of the work, and it holds up no writer.
+            raw.execute("PRAGMA busy_timeout = 50")  # What follows keeps the writer out while it waits.
+            try:
+                # A page that was split can keep a stale copy of a row, which only rewriting the file is sure to drop.
+                if self.path.stat().st_size <= _QUICKLY_REWRITTEN_BYTES:
+                    raw.execute("VACUUM")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                    raise
+                return False
+            return not raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+
     def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
         """There are no other hubs to hear from."""
 
     def close(self) -> None:
-        if self._lock is not None:
-            os.close(self._lock)
-            self._lock = None
+        mooring, self._mooring = self._mooring, None
+        if mooring:
+            mooring.close()
+        if self._lock:
+            self._lock.close()
+
+
+def _make_shrinkable(raw: sqlite3.Connection) -> None:
+    """Rewrite an older store once, which also drops what it had deleted. Without room, the next start tries again."""
+    with contextlib.suppress(sqlite3.OperationalError):
+        raw.executescript(
+            f"PRAGMA temp_store = FILE; PRAGMA auto_vacuum = {_INCREMENTAL}; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"
+        )
 
 
 class SQLiteConnection:
-    def __init__(self, raw: sqlite3.Connection) -> None:
+    def __init__(self, raw: sqlite3.Connection, before_write: Callable[[], None] = lambda: None) -> None:
         self._raw = raw
+        self._before_write = before_write
 
     def begin(self, *, write: bool) -> None:
+        if write:
+            self._before_write()
         self._raw.execute("BEGIN IMMEDIATE" if write else "BEGIN")
 
     def commit(self, topics: Collection[str] = ()) -> None:
@@ -146,6 +213,29 @@ class SQLiteConnection:
         for start in range(0, len(rows), 32):
             some = rows[start : start + 32]
             self._raw.execute(_insertion(table, tuple(columns), len(some)), [value for row in some for value in row])
+
+    def compact(self, *, first: bool) -> bool:
+        # FTS5 keeps a deleted word until all its segments are merged. A negative size begins such a merge.
+        before = self._raw.total_changes
+        pages = -_PAGES_PER_STEP if first else _PAGES_PER_STEP
+        self._raw.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (pages,))
+        if self._raw.total_changes - before >= _PAGES_PER_STEP:
+            return True
+        free = self._free_pages()
+        for _ in range(min(free, 4 * _PAGES_PER_STEP)):  # Python takes one step of this pragma, which is one page.
+            self._raw.execute("PRAGMA incremental_vacuum(1)").fetchall()
+        return 0 < self._free_pages() < free
+
+    def _free_pages(self) -> int:
+        return int(self._raw.execute("PRAGMA freelist_count").fetchall()[0][0])
+
+    def blob_slice(self, sha256: str, offset: int, size: int) -> bytes:
+        # substr() would load all of it first.
+        for (row,) in self._raw.execute("SELECT rowid FROM blobs WHERE sha256 = ?", (sha256,)).fetchall():
+            with self._raw.blobopen("blobs", "content", row, readonly=True) as blob:
+                blob.seek(min(offset, len(blob)))
+                return blob.read(size)
+        return b""
 
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         match = " AND ".join(self._starting_with(word[:-1]) if word.endswith("*") else f'"{word}"' for word in words)

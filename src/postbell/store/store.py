@@ -2,27 +2,41 @@
 
 import asyncio
 import contextlib
+import os
+import time
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
-from postbell.store.database import Connection, Database
+from postbell.store.database import Connection, Database, no_room
 from postbell.store.transaction import Transaction
 from postbell.store.writer import Writer
+from postbell.wire.errors import Unavailable
 
 T = TypeVar("T")
+
+_TRIAL_BYTES = 256 * 1024
+_PURGE_AGAIN_SECS = 0.5
+
+
+def _trial(tx: Transaction) -> None:
+    tx.execute("INSERT INTO facts (name, value) VALUES ('trial', :filler)", filler=os.urandom(_TRIAL_BYTES // 2).hex())
+    tx.execute("DELETE FROM facts WHERE name = 'trial'")
 
 
 class Store:
     """`on_topics` is called on the event loop after each commit here or on another hub."""
 
     def __init__(self, database: Database, on_topics: Callable[[Collection[str] | None], None]) -> None:
+        database.moor()
         self.database = database
         self._loop = asyncio.get_running_loop()
         self._on_topics = on_topics
         self._writer = Writer(database, on_topics)
         self._readers = ThreadPoolExecutor(4, thread_name_prefix="postbell-reader")
         self._idle: list[Connection] = []
+        self._purging = asyncio.Lock()
         database.listen(self._heard)
 
     def write(self, work: Callable[[Transaction], T], replay_key: str | None = None) -> Awaitable[T]:
@@ -34,6 +48,34 @@ class Store:
         if quick and not self.database.shared:
             return self._read(work)
         return await self._loop.run_in_executor(self._readers, self._read, work)
+
+    async def require_writable(self) -> None:
+        """Refuse, with the cause, while mail could not be stored. It writes only to see whether trouble is over."""
+        self.database.require_sound()
+        if self._writer.refused:
+            try:
+                await self.write(_trial)
+            except Unavailable as error:
+                raise no_room() if error.code == "disk_full" else error from None
+            self._writer.refused = False
+
+    async def purge(self, deadline: float) -> bool:
+        """Take deleted data out of the store's files, and free its space. False if `deadline` came first."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(deadline - time.monotonic()), self._purging:
+                first = True
+                while await self.write(partial(Transaction.compact, first=first)):
+                    first = False
+                while not await self._loop.run_in_executor(self._readers, self._purge):
+                    await asyncio.sleep(_PURGE_AGAIN_SECS)
+                return True
+        return False
+
+    def _purge(self) -> bool:
+        try:
+            return self.database.purge()
+        except self.database.error as error:
+            raise self.database.outage(error) or error from None
 
     async def close(self) -> None:
         await self._writer.close()

@@ -135,9 +135,17 @@ class Transaction:
         for row in self.select(model, f"WHERE {shape.keys[0]} IN :keys", keys=keys):
             self._remember(row)
 
+    def blob_slice(self, sha256: str, offset: int, size: int) -> bytes:
+        self.flush()
+        return self._connection.blob_slice(sha256, offset, size)
+
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         self.flush()
         return self._connection.search(words, before, limit)
+
+    def compact(self, *, first: bool) -> bool:
+        self.flush()
+        return self._connection.compact(first=first)
 
     def insert(self, model: type[M], /, **values: Any) -> M:
         return self.add(draft(model, **values))
@@ -159,6 +167,12 @@ class Transaction:
         self._write(f"UPDATE {shape.table} SET {assignments} {shape.by_key}", {**changes, **key})
         self._memo.pop((shape.table, *key.values()), None)
         return changed(row, **changes)
+
+    def put(self, model: type[M], /, *key: Any, **values: Any) -> M:
+        """Update the row with this primary key, or insert it."""
+        if row := self.get(model, *key):
+            return self.update(row, **values)
+        return self.insert(model, **dict(zip(shape_of(model).keys, key, strict=True)), **values)
 
     def delete(self, row: SQLModel, /) -> None:
         shape = cast(Any, row).shape

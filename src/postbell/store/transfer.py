@@ -30,8 +30,7 @@ class Tables:
             if self._embedded
             else "SELECT to_regclass('alembic_version')"
         )
-        with self.step() as tx:
-            revision: str | None = tx.value(exists) and tx.value("SELECT version_num FROM alembic_version")
+        revision: str | None = self.value(exists) and self.value("SELECT version_num FROM alembic_version")
         schema.require_known(revision)
         return revision
 
@@ -43,8 +42,11 @@ class Tables:
         tx.flush()
         tx.keep()
 
+    def value(self, sql: str, /, **params: Any) -> Any:
+        return Transaction(self._connection).value(sql, **params)
+
     def count(self, table: Table) -> int:
-        return int(self._connection.run(f"SELECT count(*) FROM {table.name}", {}).fetchall()[0][0])
+        return int(self.value(f"SELECT count(*) FROM {table.name}"))
 
     def rows(self, table: Table) -> Iterator[Row]:
         sql = f"SELECT {_columns(table)} FROM {table.name}"

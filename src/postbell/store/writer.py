@@ -35,6 +35,8 @@ class Writer:
         self._arrived: list[_Request] = []
         self._connection: Connection | None = None
         self._closed = False
+        self.refused = False
+        """Set when the store could not take a write. Later ones may fit where that did not, so none clears it."""
         self._thread = threading.Thread(target=self._serve, name="postbell-writer", daemon=True)
         self._thread.start()
 
@@ -81,6 +83,7 @@ class Writer:
                 for request in group:
                     self._settle([request], tries if len(group) > 1 else tries - 1)
                 return
+            self.refused |= outage is not None
             topics = set()
             for request in group:
                 request.error = outage or error

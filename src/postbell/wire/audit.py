@@ -28,6 +28,8 @@ class Event(Struct):
 
 
 class AuditQuery(Paging, frozen=True):
+    """That a note was read is left out, unless `notes` or its `message` asks for it."""
+
     message: Id | None = None
     action: Id | None = None
     member: Name | None = None
@@ -35,9 +37,44 @@ class AuditQuery(Paging, frozen=True):
     since: Time | None = None
     until: Time | None = None
     order: Literal["oldest", "newest"] = "oldest"
+    notes: bool = False
 
 
 class ExportQuery(AuditQuery, frozen=True):
+    format: Literal["jsonl", "csv"] = "jsonl"
+
+
+class FinishedTask(Struct):
+    """`through` a `run`, or a `session` that `opened_by` opened by hand. `evidence` names the approvals and reviews."""
+
+    id: str
+    subject: str
+    asked_by: str
+    asked_at: datetime
+    approved_by: list[str]
+    waived_by: list[str]
+    accepted_by: list[str]
+    done_by: str
+    done_at: datetime
+    through: Literal["run", "session"]
+    run: str | None
+    runtime: str | None
+    model: str | None
+    session: str | None
+    opened_by: str | None
+    evidence: list[str]
+
+
+class FinishedQuery(Paging, frozen=True):
+    """`member` did the task, and the times are those of its `done`."""
+
+    member: Name | None = None
+    since: Time | None = None
+    until: Time | None = None
+    order: Literal["oldest", "newest"] = "oldest"
+
+
+class ExportFinished(FinishedQuery, frozen=True):
     format: Literal["jsonl", "csv"] = "jsonl"
 
 

@@ -85,6 +85,18 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def abridge(text: str, limit: int) -> str:
+    """For a reason, which may quote a program's output: that says what went wrong at its end."""
+    start = limit // 4
+    return text if len(text) <= limit else f"{text[:start]}…{text[start + 1 - limit :]}"
+
+
+def fenced(text: str, language: str = "") -> str:
+    """In a fence longer than any in the text, so that it cannot pass for the hub's words."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
 def fold_name(name: str) -> str:
     """Member names match without regard to case or a leading @."""
     return name.strip().removeprefix("@").lower()

@@ -5,16 +5,20 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from postbell.wire.base import Input, Name
+from postbell.wire.base import Input, Name, fold_name
 
 BridgeKind = Literal["drive", "folder"]
+"""Each is a module in `bridges/`."""
 DateOrder = Literal["day-first", "month-first"]
 
 
 class AddBridge(Input, frozen=True, kw_only=True):
     """`location` is a Drive folder's address or id, or a path on the hub's machine.
 
-    `name` defaults to `kind`. Without `members` the bridge serves everyone, later members included.
+    `name` defaults to `kind`. Without `members` the bridge serves everyone, later members included, but
+    mirrors no person's mail.
+    With `person`, the folder is theirs: whoever can write there sends, answers and approves as that person, only
+    their own mail is mirrored, and `name` defaults to PERSON-KIND.
     `dates` says how to read one like 03/04/2027. `credentials` is a Google credentials file's content.
     """
 
@@ -26,6 +30,11 @@ class AddBridge(Input, frozen=True, kw_only=True):
     settle_seconds: Annotated[float, Meta(ge=0, le=3600)] | None = None
     dates: DateOrder | None = None
     credentials: dict[str, Any] | None = None
+    person: Name | None = None
+
+    @property
+    def bridge_name(self) -> str:
+        return fold_name(self.name or (f"{self.person[:50]}-{self.kind}" if self.person else self.kind))
 
 
 class BridgeLogin(Input, frozen=True):
@@ -45,7 +54,7 @@ class Bridge(Struct):
     """`problem` and `remedy` are set while it is failing. `files` holds the first 100 problems with single files."""
 
     name: str
-    kind: BridgeKind
+    kind: str
     location: str
     members: list[str] | None
     poll_seconds: float
@@ -56,6 +65,7 @@ class Bridge(Struct):
     problem: str | None
     remedy: str | None
     files: list[FileProblem]
+    person: str | None = None
 
 
 class BridgeCheck(Struct):

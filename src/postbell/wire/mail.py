@@ -24,6 +24,8 @@ MessageKind = Literal["task", "note"]
 Priority = Literal["urgent", "high", "normal", "low"]
 State = Literal["pending", "claimed", "blocked", "done", "failed", "cancelled"]
 
+Verdict = Literal["accept", "send_back"]
+
 PRIORITIES: tuple[Priority, ...] = ("urgent", "high", "normal", "low")
 OPEN_STATES: tuple[State, ...] = ("pending", "claimed", "blocked")
 
@@ -35,7 +37,12 @@ class Send(Input, frozen=True, kw_only=True):
     """A new message.
 
     With `reply_to` it is a note unless `kind` says otherwise, and `to` and `subject` may be left out.
-    `after` holds messages and jobs to wait for. `at` keeps it out of the inbox until then.
+    It starts once the messages and jobs in `after` have succeeded, those in `after_end` have ended in any way, and
+    the person named in `approve` has said yes. `at` keeps it out of the inbox until then.
+    It is done only when each member in `review`, in order, has accepted the work.
+    `part_of` makes it a part of that goal, which is not done until it is.
+    A task sent with `once` is never retried: after an interrupted attempt it is set aside for its sender.
+    `answers` names the questions that a reply answers; by default it is the one that `reply_to` names or belongs to.
     """
 
     to: Annotated[list[Name], Meta(max_length=MAX_RECIPIENTS)] = field(default_factory=list)
@@ -50,6 +57,12 @@ class Send(Input, frozen=True, kw_only=True):
     expect: Annotated[list[FileName], Meta(max_length=100)] = field(default_factory=list)
     attachments: Ids = field(default_factory=list)
     notify: bool = True
+    after_end: Ids = field(default_factory=list)
+    approve: Name | None = None
+    answers: Ids | None = None
+    review: Annotated[list[Name], Meta(max_length=10)] = field(default_factory=list)
+    once: bool = False
+    part_of: Id | None = None
 
 
 class Sent(Struct):
@@ -59,11 +72,15 @@ class Sent(Struct):
 
 
 class ImportEntry(Input, frozen=True):
-    """One entry of a file. A `key` is imported once, ever. `origin` is the sender that the file names."""
+    """One entry of a file. A `key` is imported once, ever. `origin` is the sender that the file names.
+
+    An entry that was imported under its `former_key` is not sent again either.
+    """
 
     key: Line
     message: Send
     origin: Line | None = None
+    former_key: Line | None = None
 
 
 class Import(Input, frozen=True):
@@ -86,8 +103,19 @@ class Attachment(Struct):
     sha256: str
 
 
+class Commit(Struct):
+    """Work in a repository, and the ref under which it was pushed. It is `empty` if its task changed nothing."""
+
+    sha: str
+    ref: str
+    empty: bool = False
+
+
 class Delivery(Struct):
-    """One message in one member's inbox. `reason` says why it is blocked, failed, cancelled or pending again."""
+    """One message in one member's inbox. `reason` says why it is blocked, failed, cancelled or pending again.
+
+    `held_by` is what it waits for that failed or was cancelled. `question` is the note that a reply must answer.
+    """
 
     message: str
     to: str
@@ -110,6 +138,63 @@ class Delivery(Struct):
     closed_session_kind: SessionKind | None
     closed_opened_by: str | None
     reassigned_to: str | None
+    held_by: list[str] = field(default_factory=list)
+    question: str | None = None
+    in_review: bool = False
+    verdict: Verdict | None = None
+    commit: Commit | None = None
+    strikes: int = 0
+    set_aside: bool = False
+    pool: str | None = None
+
+
+class Finished(Delivery):
+    """The answer to `done`. `next` says what else waits for the caller."""
+
+    next: str = ""
+
+
+class Result(Struct):
+    """How one recipient's part of a gate's target stands."""
+
+    by: str
+    state: State
+    summary: str | None
+    reason: str | None
+    attachments: list[Attachment] = field(default_factory=list)
+    commit: Commit | None = None
+
+
+class Gate(Struct):
+    """Something that a task waits, or waited, for. On an approval or a review, `about` is the task that needs it.
+
+    `id` is null for an approval that is not asked yet. `subject` and `results` are given only if whoever named the
+    target could read it, and long summaries are cut.
+    """
+
+    id: str | None
+    kind: Literal["after", "after_end", "approve", "on", "about", "review", "commit", "part"]
+    state: Literal["open", "met", "broken", "waived"]
+    subject: str | None = None
+    results: list[Result] = field(default_factory=list)
+    person: str | None = None
+    waived_by: str | None = None
+    waived_reason: str | None = None
+
+
+class Attempt(Struct):
+    """What one attempt left behind. `state` is how it ended, and `sent_back` is the reason that it was reopened."""
+
+    by: str
+    number: int
+    progress: list[str] = field(default_factory=list)
+    state: State | None = None
+    ended_at: datetime | None = None
+    summary: str | None = None
+    reason: str | None = None
+    attachments: list[Attachment] = field(default_factory=list)
+    sent_back_by: str | None = None
+    sent_back: str | None = None
 
 
 class Finding(Struct):
@@ -122,7 +207,10 @@ class Finding(Struct):
 
 
 class Message(Struct):
-    """`thread` is the id of the thread's first message. `origin` is a sender that a file named, unverified."""
+    """`thread` is the id of the thread's first message. `origin` is a sender that a file named, unverified.
+
+    `review` lists a task's reviewers. On a review, `review_of` is the task and `commit` is its work.
+    """
 
     id: str
     sender: str
@@ -141,6 +229,16 @@ class Message(Struct):
     attachments: list[Attachment]
     deliveries: list[Delivery]
     report: Finding | None
+    after_end: list[str] = field(default_factory=list)
+    approve: str | None = None
+    gates: list[Gate] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    review: list[str] = field(default_factory=list)
+    review_of: str | None = None
+    commit: Commit | None = None
+    once: bool = False
+    part_of: str | None = None
+    parts: list[str] = field(default_factory=list)
 
 
 class Item(Struct):
@@ -163,6 +261,8 @@ class Item(Struct):
     thread: str
     origin: str | None
     closed_by: str | None
+    held: bool = False
+    in_review: bool = False
 
 
 class InboxQuery(Paging, frozen=True):
@@ -182,9 +282,12 @@ class MessageQuery(Paging, frozen=True):
     kind: MessageKind | None = None
     priority: Priority | None = None
     thread: Id | None = None
+    since: Time | None = None
 
 
 class Claim(Input, frozen=True):
+    """A lease lasts a week at most, whatever is asked for."""
+
     lease_seconds: Seconds | None = None
     estimate_seconds: Seconds | None = None
 
@@ -199,11 +302,16 @@ class Block(Input, frozen=True):
 
 
 class Done(Input, frozen=True):
-    """With `attempt`, the call is refused unless the delivery is still on that attempt."""
+    """With `attempt`, the call is refused unless the delivery is still on that attempt.
+
+    A review needs a `verdict`. A checker sets `conflict` when it sends work back only because it no longer merges.
+    """
 
     summary: Note = ""
     attachments: Ids = field(default_factory=list)
     attempt: Count | None = None
+    verdict: Verdict | None = None
+    conflict: bool = False
 
 
 class DoneNotes(Input, frozen=True):
@@ -227,9 +335,22 @@ class Reassign(Input, frozen=True):
     reason: Note | None = None
 
 
+class Edit(Input, frozen=True):
+    priority: Priority | None = None
+    due: Time | None = None
+
+
+class Waive(Input, frozen=True):
+    on: Id
+    reason: Note
+
+
 class Report(Input, frozen=True):
+    """An `urgent` finding reaches a person if the main session cannot take it at once."""
+
     key: Annotated[str, Meta(min_length=1, max_length=200)]
     text: Note
+    urgent: bool = False
 
 
 class Reported(Struct):

@@ -1,17 +1,22 @@
 """What a member needs in order to pick its work up again."""
 
 from datetime import datetime
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from postbell.wire.mail import MessageKind, Priority, State
+from postbell.wire.mail import Gate, Message, MessageKind, Priority, State
 
 RESUME_ITEMS = 20
 """The most entries in each list of a Resume. `totals` has the true counts."""
 
 
 class Work(Struct):
-    """An open delivery. `progress` and `reason` are cut to 300 characters."""
+    """An open delivery. `progress` and `reason` are cut to 300 characters.
+
+    `inputs` are the results that it starts from. `refusal` says what a person did not grant, so `done` is refused.
+    `setback` says that the last attempt was `interrupted`, or ended with the task `unfinished`.
+    """
 
     id: str
     sender: str
@@ -26,6 +31,13 @@ class Work(Struct):
     reason: str | None
     waiting_on: list[str]
     expect: list[str]
+    held: bool = False
+    earlier_progress: list[str] = field(default_factory=list)
+    sent_back: str | None = None
+    refusal: str | None = None
+    inputs: list[Gate] = field(default_factory=list)
+    setback: Literal["interrupted", "unfinished"] | None = None
+    once: bool = False
 
 
 class RunningJob(Struct):
@@ -53,3 +65,10 @@ class Resume(Struct):
     delegated: list[Work]
     jobs: list[RunningJob]
     totals: Totals
+
+
+class Lead(Struct):
+    """The task that an agent's next run would be started for, as the agent sees it."""
+
+    task: Message | None = None
+    work: Work | None = None

@@ -1,20 +1,20 @@
-"""Runs, and the protocol between the hub and the runners that supervise them."""
+"""Runs and heartbeats, as clients see them."""
 
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
-from postbell.wire.base import Count, ExitCode, Id, Input, Line, Name, Note, Paging, Seconds, WaitSeconds
-from postbell.wire.mail import Ring
-from postbell.wire.resume import Resume
+from postbell.wire.base import Count, Input, Line, Name, Paging, Seconds, Time
 
-PROTOCOL = 1
 MAX_OUTPUT_CHARS = 64_000
+TICK_FAILED = "tick-failed"
 
 RunKind = Literal["main", "heartbeat"]
 RunState = Literal["queued", "running", "ended"]
-Outcome = Literal["succeeded", "failed", "timed_out", "stopped", "lost"]
+Outcome = Literal["succeeded", "failed", "timed_out", "stopped", "lost", "limited"]
+Trouble = Literal["limited", "signed_out", "outage", "conversation"]
+"""What ended a run when its task was not at fault. No credit, or a missing program, is `signed_out` too."""
 Output = Annotated[str, Meta(max_length=MAX_OUTPUT_CHARS)]
 
 
@@ -27,7 +27,7 @@ class Usage(Input, frozen=True):
 
 
 class Run(Struct):
-    """`cause` says why it was started; `note` says how it ended."""
+    """`cause` says why it was started; `note` says how it ended. `lead` is the task that it was started for."""
 
     id: str
     agent: str
@@ -45,6 +45,16 @@ class Run(Struct):
     exit_code: int | None
     note: str | None
     usage: Usage
+    trouble: Trouble | None = None
+    fallback: int = 0
+    """Which [[fallback]] carried it out, from 1. With 0, [main] did."""
+    stopping: str | None = None
+    """Who told it to stop, and how. It is `running` until its processes are gone."""
+    lead: str | None = None
+
+
+class StopRun(Input, frozen=True):
+    reason: Line | None = None
 
 
 class RunLog(Struct):
@@ -58,6 +68,7 @@ class RunQuery(Paging, frozen=True):
     agent: Name | None = None
     state: RunState | None = None
     kind: RunKind | None = None
+    since: Time | None = None
 
 
 class Heartbeat(Input, frozen=True):
@@ -75,112 +86,6 @@ class Heartbeat(Input, frozen=True):
     max_run_secs: Seconds = 600
 
 
-class AgentSpec(Input, frozen=True):
-    """What the hub needs to know of an agent.toml: never a command or an address.
-
-    A limit left null is the hub's. With `problem`, the file could not be read and no run starts.
-    """
-
-    name: Name
-    runtime: Id = "listen"
-    model: Line | None = None
-    max_run_secs: Seconds = 3600
-    max_runs_per_hour: Count | None = None
-    max_daily_cost_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
-    heartbeat: Heartbeat | None = None
-    problem: Note | None = None
-
-
-class RunnerCall(Input, frozen=True):
-    """`runner` names one agents folder on one machine, and stays the same across restarts."""
-
-    protocol: int
-    runner: Annotated[str, Meta(min_length=1, max_length=200)]
-
-
-class Register(RunnerCall, frozen=True):
-    """All of this runner's agents: sent at start-up, once orphans are stopped, and when the folder changes.
-
-    With `running`, the runner's other runs are reaped as lost. Leave it null while a `take` is in flight.
-    """
-
-    agents: Annotated[list[AgentSpec], Meta(max_length=5000)]
-    running: list[Id] | None = None
-
-
-class Registered(Struct):
-    """`problems` says, by name, which agents the hub will not start and why."""
-
-    agents: list[str]
-    problems: dict[str, str]
-    lease_secs: float
-
-
-class Take(RunnerCall, frozen=True):
-    """Wait for runs to start. Runs missing from `running` are reaped as lost, so make one call at a time."""
-
-    running: list[Id] = field(default_factory=list)
-    timeout_seconds: WaitSeconds = 20
-
-
-class Order(Struct):
-    """A run that has taken its seat. Its token dies with it."""
-
-    run: str
-    agent: str
-    kind: RunKind
-    token: str
-    cause: str
-    ring: Ring
-    resume: Resume
-    max_run_secs: float
-    lease_secs: float
-
-
-class Orders(Struct):
-    runs: list[Order]
-
-
-class Alive(Input, frozen=True):
-    """`output` replaces what the hub holds; leave it out when nothing has changed."""
-
-    run: Id
-    pid: ExitCode | None = None
-    output: Output | None = None
-
-
-class Renew(RunnerCall, frozen=True):
-    runs: list[Alive] = field(default_factory=list)
-
-
-class Renewed(Struct):
-    """`stop` lists the runs that the hub no longer counts as running."""
-
-    stop: list[str]
-
-
-class EndRun(RunnerCall, frozen=True):
-    """`state` is a heartbeat's JSON state, for display."""
-
-    run: Id
-    outcome: Outcome
-    exit_code: ExitCode | None = None
-    note: Note | None = None
-    output: Output | None = None
-    last_text: Note | None = None
-    usage: Usage = field(default_factory=Usage)
-    state: Note | None = None
-
-
-class Watch(RunnerCall, frozen=True):
-    """Wait until the work of this runner's agents changes. Without `after`, all of them are returned at once."""
-
-    after: Count | None = None
-    timeout_seconds: WaitSeconds = 20
-
-
-class Changes(Struct):
-    """Pass `seq` as the next `after`."""
-
-    seq: int
-    resumes: list[Resume]
+def widened(gap: float, failures: int) -> float:
+    """The gap between ticks that call a model: each failure in a row after the first doubles it, up to six hours."""
+    return max(gap, min(gap * (1 << min(max(failures - 1, 0), 30)), 6 * 3600))

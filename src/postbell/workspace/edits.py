@@ -1,26 +1,18 @@
 """Changing part of a file that someone else wrote, and keeping every other byte."""
 
-import codecs
-import fcntl
+import io
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self
 
-from postbell.files import write_atomically
+from postbell.files import decode, write_atomically
 from postbell.wire.errors import Invalid
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
-
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 
 class Saved(NamedTuple):
@@ -29,28 +21,17 @@ class Saved(NamedTuple):
     text: str
     bom: bytes = b""
     encoding: str = "utf-8"
-    tail: bytes = b""
 
     @classmethod
     def decode(cls, raw: bytes) -> Self:
-        bom, encoding = next((mark for mark in _MARKS if raw.startswith(mark[0])), (b"", _unmarked(raw[:512])))
-        body = raw[len(bom) :]
-        try:
-            return cls(body.decode(encoding), bom, encoding)
-        except UnicodeDecodeError as error:
-            if encoding == "utf-8":
-                return cls(body.decode(encoding, "surrogateescape"), bom, encoding)
-            return cls(body[: error.start].decode(encoding), bom, encoding, body[error.start :])
+        text, encoding, bom, _ = decode(raw)
+        if encoding.startswith("utf"):
+            return cls(text, bom, encoding)
+        # Nothing is written in an encoding that was only guessed: the bytes pass through as they are.
+        return cls(raw[len(bom) :].decode(errors="surrogateescape"), bom)
 
     def encode(self, text: str) -> bytes:
-        return self.bom + text.encode(self.encoding, "surrogateescape") + self.tail
-
-
-def _unmarked(head: bytes) -> str:
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if len(head) > 1 and high_bytes.count(0) > len(high_bytes) * 0.6:
-            return encoding
-    return "utf-8"
+        return self.bom + text.encode(self.encoding, "surrogateescape")
 
 
 def newline_of(text: str) -> str:
@@ -81,13 +62,23 @@ def edit(path: Path, change: Callable[[str], str]) -> bool:
     """Replace the file's text with `change(text)`, atomically. Returns whether that changed anything."""
     with _explained(path, "write"), ExitStack() as stack:
         path.parent.mkdir(parents=True, exist_ok=True)
-        stack.enter_context(_locked(path.parent))
-        old = stack.enter_context(path.open("rb", buffering=0)) if _present(path) else None
+        if sys.platform == "win32":  # It can neither open a folder nor replace a file that is open.
+            old: BinaryIO | None = io.BytesIO(path.read_bytes()) if _present(path) else None
+        else:
+            import fcntl
+
+            folder = os.open(path.parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            with suppress(OSError):  # Some network file systems have no locks; each write is atomic all the same.
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            old = stack.enter_context(path.open("rb", buffering=0)) if _present(path) else None
         raw, changed = old.read() if old else b"", False
         for _ in range(5):
             saved = Saved.decode(raw)
             if (text := change(saved.text)) == saved.text and not changed:
                 break
+            if "\0" in saved.text:
+                raise Invalid(f"{path} is damaged, or UTF-16 without a BOM. Save it as UTF-8.", "bad_workspace")
             write_atomically(path, saved.encode(text))
             changed = True
             # The agent takes no lock. What it wrote meanwhile went to the replaced file, which is still open here.
@@ -105,17 +96,6 @@ def _present(path: Path) -> bool:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise Invalid(f"{path} is over 16 MiB, far more than a model can read. Shorten it.", "bad_workspace")
     return True
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):  # Some network file systems have no locks; each write is atomic all the same.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

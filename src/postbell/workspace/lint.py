@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from postbell.wire.errors import Invalid, NotFound
-from postbell.workspace import blocks, edits, phrasing
+from postbell.workspace import blocks, edits, phrasing, rewording
 from postbell.workspace.config import VENDOR_RUNTIMES, AgentConfig, config_file, load_agent
 from postbell.workspace.injection import CAPS, OPENCLAW_FILES, guess_runtime, injected
 from postbell.workspace.prose import Sentence, sentences
@@ -117,11 +117,11 @@ class Linter:
             start, end = blocks.find_block(text) or (0, 0)
             for sentence in sentences(text):
                 if not start <= sentence.start < end:
-                    flaws += self._rereads(path, text, sentence)
+                    flaws += self._rereads(path, sentence)
                     flaws += _heartbeat_acts(sentence, heartbeat="heartbeat" in path.name.lower())
         return sorted(flaws, key=lambda flaw: flaw.start)
 
-    def _rereads(self, path: Path, text: str, sentence: Sentence) -> Iterator[Flaw]:
+    def _rereads(self, path: Path, sentence: Sentence) -> Iterator[Flaw]:
         if not self._names:
             return
         for found in phrasing.rereads(sentence, self._mention, startup=bool(_STARTUP_FILE.fullmatch(path.name))):
@@ -132,11 +132,8 @@ class Linter:
                 f"Startup re-reads {listed}, which {self.runtime} already injects: "
                 f"about {tokens} tokens wasted per start. Remove this step."
             )
-            if found.others:
-                mend = _without(self._mention, text[found.start : found.end])
-            else:
-                mend = _in_place_of(sentence, found.start, f"do not re-read {listed} (already in your context)")
-            yield Flaw("startup-reread", message, found.start, found.end, mend)
+            mend = rewording.without_reread(sentence, found.start, self._mention, listed)
+            yield Flaw("startup-reread", message, found.start, *(mend or ()))
 
     def _oversized(self) -> Iterator[Finding]:
         if (caps := CAPS.get(self.runtime)) is None:
@@ -189,30 +186,13 @@ def _agent_at(folder: Path) -> AgentConfig | None:
 
 
 def _heartbeat_acts(sentence: Sentence, *, heartbeat: bool) -> Iterator[Flaw]:
-    if (span := phrasing.acts_on_mail(sentence, heartbeat=heartbeat)) is None:
+    if (start := phrasing.acts_on_mail(sentence, heartbeat=heartbeat)) is None:
         return
     message = (
         "This tells a heartbeat to act on mail or mark it done, which only a main session can do. "
         "Tell it to look and report."
     )
-    mend = _in_place_of(sentence, span[0], "report what is waiting, and leave it for the main session")
-    yield Flaw("heartbeat-acts", message, *span, mend)
-
-
-def _in_place_of(sentence: Sentence, start: int, words: str) -> str:
-    """The words, fitted to what is left of the sentence before them."""
-    lead = sentence.text[: start - sentence.start]
-    if not re.search(r"[^\W\d]", lead):
-        words = ("# " if sentence.fenced else "") + words[0].upper() + words[1:]
-    return words + ("**" if lead.count("**") % 2 else "")
-
-
-def _without(mention: re.Pattern[str], words: str) -> str | None:
-    """A list of files with these taken out, or None where they are not plain entries of a list."""
-    entry = rf"[`*]*{mention.pattern}[`*]*(?: \([^()]*\))?"
-    for pattern in (rf"{entry}(?:,?\s+(?:and|\+|&)\s+|,\s+| (?=\S+\.\w))", rf"(?:,?\s+(?:and|then|\+|&)|,)\s+{entry}"):
-        words = re.sub(pattern, "", words, flags=re.IGNORECASE)
-    return None if mention.search(words) else words
+    yield Flaw("heartbeat-acts", message, start, *(rewording.without_act(sentence, start) or ()))
 
 
 def _line_ends(text: str) -> int:

@@ -52,10 +52,13 @@ _RUN_UP = re.compile(
     re.IGNORECASE,
 )
 _FILE = re.compile(r"(?<![\w/.~-])[\w/.~*<>{}$-]*(?:\w\.[a-zA-Z]{2,5}\b|\w/)")
-# Searched with each injected file's name replaced by a NUL.
-_OTHER_READING = re.compile(
-    rf"{_FILE.pattern}|\0\s*(?:,|and|\+)\s+(?!\s|and\s+\0|(?:which|who|it|this|they)\b)\w|\w(?<!and),?\s+(?:and|then)\s+\0|\w,\s+\0"
+_FOR_PEOPLE = _words(
+    r"for (?:\w+ ){0,2}(?:contributors|humans|people|developers|engineers|maintainers|newcomers|volunteers|hires|staff)"
+    r"|(?:human|new) (?:contributors?|readers?|developers?|maintainers?|team ?(?:mates?|members?)|hires?)"
+    r"|contributor\W?s?\W? (?:reading|onboarding|guide)|humans only|if you are (?:a )?(?:human|person)"
+    r"|^\W*contributing\W*$"
 )
+_FOR_AGENTS = _words(r"(?<!not )(?<!not for )(?:agents?|ai|assistants?|models?|llms?|bots?)(?!\.md)")
 _PROVIDED = _words(
     r"already(?! (?:told|said|asked|done|did))|inject\w*|(?<!runs )automatically|auto-?load\w*|pre-?load\w*"
     r"|(?:runtime|gateway|system|openclaw) (?:will|\w+s)|(?:loaded|read|provided|them|it) for you"
@@ -136,10 +139,6 @@ _MAIN_ONLY = re.compile(
     r"|(?:outside|unless|except|(?:if|when) [\w' ]{0,20}not)\b[\w' ]{0,20}heart[ -]?beat)",
     re.IGNORECASE,
 )
-_THEN_LOOK = re.compile(
-    r"(?:,|,?\s+(?:and then|and|then))\s+(?=check|look|verify|watch|otherwise|else|reply \W?(?-i:[A-Z_]{5}))",
-    re.IGNORECASE,
-)
 _TAKEN_BACK = _words(
     r"(?:in|(?<!sent )by) (?:the |a |your )?main|(?:is|are) (?:refused|forbidden|prohibited|not (?:allowed|permitted))"
     r"|(?<=: )never\W*$"
@@ -147,12 +146,10 @@ _TAKEN_BACK = _words(
 
 
 class Reread(NamedTuple):
-    """The words from `start` to `end` ask for `files`. With `others`, they also ask for files that must be read."""
+    """The words from `start` on ask for `files`."""
 
     start: int
-    end: int
     files: list[str]
-    others: bool
 
 
 def file_pattern(names: Iterable[str]) -> re.Pattern[str]:
@@ -174,6 +171,8 @@ def rereads(sentence: Sentence, files: re.Pattern[str], *, startup: bool) -> Ite
     startup = startup or any(_about_starting(_plain(words), _STARTUP_HEADING) for words in sentence.headings)
     if not (startup or any(map(_about_starting, (*above, sentence.before, text)))):
         return
+    if _for_people([*above, sentence.before, text]):
+        return
     excused = (_PROVIDED.search(text) and "even" not in text.lower()) or _EXCEPTION.search(text)
     if excused or _ruled_out(sentence) or any(_EXCEPTION.search(words) for words in above[-1:]):
         return
@@ -192,13 +191,17 @@ def rereads(sentence: Sentence, files: re.Pattern[str], *, startup: bool) -> Ite
         if re.match(r"\W*(?:exists?|is (?:under|below|present)|size)\b", text[first.end() :]):
             continue
         end = _clause_end(text, first.end(), limit)
+        for later_file in mentions:
+            if later_file.start() < limit and re.fullmatch(
+                r"(?i),?\s+(?:and )?then\s+", text[end : later_file.start()]
+            ):
+                end = _clause_end(text, later_file.end(), limit)
         named = [found["name"] for found in mentions if start <= found.start() < end]
-        others = bool(_OTHER_READING.search(files.sub("\0", text[start:end])))
-        yield Reread(sentence.start + _run_up(sentence.text, start), sentence.start + end, named, others)
+        yield Reread(sentence.start + _run_up(sentence.text, start), named)
 
 
-def acts_on_mail(sentence: Sentence, *, heartbeat: bool) -> tuple[int, int] | None:
-    """From where to where a heartbeat is told to act on mail or mark it done. `heartbeat`: the file is all for one."""
+def acts_on_mail(sentence: Sentence, *, heartbeat: bool) -> int | None:
+    """Where a heartbeat is told to act on mail or mark it done. `heartbeat`: the file is all for one."""
     text = _plain(sentence.text)
     above = [_plain(words) for words in (*sentence.headings, *sentence.lead_ins)]
     if not (heartbeat or any(_HEARTBEAT.search(words) for words in (*above, sentence.before, text))):
@@ -209,23 +212,42 @@ def acts_on_mail(sentence: Sentence, *, heartbeat: bool) -> tuple[int, int] | No
     for word in re.finditer(r"\b[A-Za-z]", text):
         lead, rest = text[: word.start()], text[word.start() :]
         act, mark = _ACT.match(rest) or _PASSIVE.match(rest), _MARK.match(rest)
+        if act and sentence.is_heading and not _MAIL_WORD.search(act[0]):
+            continue  # A heading is a motto more often than an order, so it must name the mail itself.
         told = (act and about_mail) or (mark and (about_mail or re.search(r"(?i)^mark|status.*done", mark[0])))
         ordered = told and (_IMPERATIVE.search(lead) or _WITHOUT_ITS_COMMA.match(text))
         if not (ordered or _VERB_CALL.match(rest)):
             continue
         if not (_negated(lead) or _SOMEONE_ELSE.search(lead) or _TAKEN_BACK.search(rest) or text.endswith("?")):
-            start, end = _run_up(sentence.text, word.start()), _acting_end(sentence.text, word.start())
-            return sentence.start + start, sentence.start + end
+            return sentence.start + _run_up(sentence.text, word.start())
     return None
 
 
-def _acting_end(text: str, start: int) -> int:
-    """A last clause that only looks or reports is still wanted."""
-    for joint in _THEN_LOOK.finditer(text, start):
-        rest = _plain(text[joint.end() :])
-        if not any(pattern.search(rest) for pattern in (_ACT, _MARK, _VERB_CALL)):
-            return joint.start()
-    return len(text.rstrip(".;!| "))
+def after_act(clause: str) -> str | None:
+    """What a clause says past its verb, if it opens with an order to act on mail."""
+    for word in re.finditer(r"\b[A-Za-z][\w-]*", clause):
+        opens = _run_up(clause, word.start()) <= len(clause) - len(clause.lstrip())
+        if opens and any(act.match(_plain(clause), word.start()) for act in (_PASSIVE, _MARK, _ACT, _VERB_CALL)):
+            return _plain(clause)[word.end() :]
+    return None
+
+
+def after_read(words: str) -> str:
+    """What these words say past their order to read."""
+    verb = _READ.search(_plain(words))
+    return words[verb.end() :] if verb else words
+
+
+def opens_with_verb(words: str) -> bool:
+    return bool(_READ.match(words) or _OTHER_VERB.match(words))
+
+
+def _for_people(context: list[str]) -> bool:
+    """Whether the nearest words that name an audience name people, and no agents with them."""
+    for words in reversed(context):
+        if _FOR_PEOPLE.search(words) or re.search(r"(?i)\bfor (?:ai )?agents\b", words):
+            return not _FOR_AGENTS.search(words)
+    return False
 
 
 def _run_up(text: str, verb: int) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from string import Template
 from typing import Annotated
@@ -9,15 +10,17 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct, field
 
-from postbell.files import decode_text, default_home, read_toml
+from postbell.files import default_home, read_text, read_toml
 from postbell.shipped import shipped
 from postbell.wire.base import explain
 from postbell.wire.errors import Invalid
-from postbell.wire.resume import Resume
+from postbell.wire.mail import Message
+from postbell.wire.resume import Resume, Work
 from postbell.wire.runs import RunKind
-from postbell.workspace import current
-from postbell.workspace.config import VENDOR_RUNTIMES, AgentConfig
+from postbell.workspace import briefing, current
+from postbell.workspace.config import AgentConfig
 from postbell.workspace.injection import injected
+from postbell.workspace.runtimes import RUNTIMES
 
 DEFAULT = "default"
 SETTINGS_FILE = "family.toml"
@@ -32,15 +35,21 @@ _CLI_VERBS: dict[RunKind, str] = {
 
 
 class Family(Struct, forbid_unknown_fields=True):
-    """`runtimes` picks the family for an agent that names no model. The state shrinks to fit `max_chars`."""
+    """`runtimes` picks the family for an agent that names no model. The state shrinks to fit `max_chars`.
+
+    The lead task comes on top of that, with up to `task_chars` of its body.
+    """
 
     models: list[str] = field(default_factory=list)
     runtimes: list[str] = field(default_factory=list)
     inbox_items: Annotated[int, Meta(ge=0, le=20)] = 5
     max_chars: Annotated[int, Meta(ge=500, le=1_000_000)] = 1750
+    task_chars: Annotated[int, Meta(ge=500, le=1_000_000)] = 8000
 
 
-def startup_prompt(config: AgentConfig, role: RunKind, resume: Resume) -> str:
+def startup_prompt(
+    config: AgentConfig, role: RunKind, resume: Resume, task: Message | None = None, work: Work | None = None
+) -> str:
     """What a run reads first. The state is in it, because some runtimes never inject CURRENT.md."""
     name, family = family_of(config)
     template = Template(_template(config, name, role))
@@ -49,10 +58,16 @@ def startup_prompt(config: AgentConfig, role: RunKind, resume: Resume) -> str:
         "context": _context(config, role),
         "verbs": _verbs(config, role),
     }
-    room = family.max_chars - len(template.safe_substitute(fields, state=""))
+    room = family.max_chars - len(template.safe_substitute(fields, state="", task=""))
     room -= _GATEWAY_LINE_CHARS if through_gateway(config, role) else 0
-    state = current.render(resume, max_chars=max(room, _MIN_STATE_CHARS), inbox_items=family.inbox_items)
-    return template.safe_substitute(fields, state=state)
+    state = partial(current.render, max_chars=max(room, _MIN_STATE_CHARS), inbox_items=family.inbox_items)
+    if task is None or work is None:
+        return template.safe_substitute(fields, state=state(resume), task="").rstrip() + "\n"
+    # Gemini CLI takes any @ for the start of a path, and the others only one that starts a word.
+    options = {"tools": _has_tools(config, role), "keep_addresses": config.main.runtime != "gemini"}
+    lead = briefing.render(task, work, body_chars=family.task_chars, **options)
+    others = state(briefing.without(resume, work), idle="Nothing but the task below.")
+    return template.safe_substitute(fields, state=others, task=lead)
 
 
 def through_gateway(config: AgentConfig, role: RunKind) -> bool:
@@ -106,7 +121,7 @@ def _template(config: AgentConfig, family: str, role: RunKind) -> str:
     text = "$base"
     for path in template_files(config, family, role):
         try:
-            base = "\n".join(decode_text(path.read_bytes()).splitlines()).strip()
+            base = read_text(path).strip()
         except OSError as error:
             raise Invalid(f"Cannot read {path}: {error.strerror}. Check its permissions.", "bad_config") from None
         text = base.join(re.split(r"(?<!\$)\$(?:base\b|\{base\})", text))
@@ -114,7 +129,7 @@ def _template(config: AgentConfig, family: str, role: RunKind) -> str:
             break
     if "state" not in Template(text).get_identifiers():
         text = f"{current.FILE}:\n$state\n\n{text}"
-    return text + "\n"
+    return text + ("\n" if "task" in Template(text).get_identifiers() else "\n\n$task\n")
 
 
 def _reader(config: AgentConfig, role: RunKind) -> str:
@@ -125,11 +140,13 @@ def _reader(config: AgentConfig, role: RunKind) -> str:
 
 
 def _verbs(config: AgentConfig, role: RunKind) -> str:
-    if (reader := _reader(config, role)) == "llm":
+    if _reader(config, role) == "llm":
         return "Verbs are your tools."
-    if reader in VENDOR_RUNTIMES and not through_gateway(config, role):
-        return "Verbs are tools of the postbell MCP server."
-    return _CLI_VERBS[role]
+    return "Verbs are tools of the postbell MCP server." if _has_tools(config, role) else _CLI_VERBS[role]
+
+
+def _has_tools(config: AgentConfig, role: RunKind) -> bool:
+    return RUNTIMES[_reader(config, role)].has_model and not through_gateway(config, role)
 
 
 def _context(config: AgentConfig, role: RunKind) -> str:

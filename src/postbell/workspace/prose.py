@@ -25,6 +25,7 @@ class Sentence(NamedTuple):
     lead_ins: tuple[str, ...]
     before: str
     fenced: bool
+    is_heading: bool
 
 
 class _Item(NamedTuple):
@@ -39,7 +40,7 @@ class _Item(NamedTuple):
 
 def sentences(text: str) -> Iterator[Sentence]:
     """Comments and struck-out text instruct nobody, and are left out."""
-    text = _COMMENT.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), text)
+    text = _COMMENT.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), text).replace("\xa0", " ")
     parents: list[tuple[int, str]] = []
     section = -1
     for item in _items(text):
@@ -52,7 +53,9 @@ def sentences(text: str) -> Iterator[Sentence]:
         for end, following in [*(gap.span() for gap in _SENTENCE_END.finditer(body)), (len(body), 0)]:
             if words := body[start:end][:_LONGEST_SENTENCE].rstrip():
                 before = body[max(0, start - 300) : start]
-                yield Sentence(words, item.start + start, item.headings, lead_ins, before, item.fenced)
+                yield Sentence(
+                    words, item.start + start, item.headings, lead_ins, before, item.fenced, item.section < 0
+                )
             start = following
         if not item.fenced:
             parents.append((depth, body[-300:].strip()))

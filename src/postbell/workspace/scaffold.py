@@ -9,20 +9,12 @@ from postbell.client.credentials import WORKSPACE_MARKER
 from postbell.wire.errors import Conflict, Invalid
 from postbell.workspace import current, edits, jsonc
 from postbell.workspace.blocks import find_block, with_block
-from postbell.workspace.injection import OPENCODE_CONFIGS
+from postbell.workspace.injection import imported_already
+from postbell.workspace.runtimes import RUNTIMES
 
 Changes = list[tuple[Path, Callable[[str], str]]]
 
-SKILL_FILES = {
-    "claude": ".claude/skills/postbell/SKILL.md",
-    "codex": ".agents/skills/postbell/SKILL.md",
-    "gemini": ".gemini/skills/postbell/SKILL.md",
-    "opencode": ".agents/skills/postbell/SKILL.md",
-    "openclaw": "skills/postbell/SKILL.md",
-}
-
 _LOADED = ("SOUL.md", "USER.md", current.FILE)
-_IMPORTERS = {"claude": ("CLAUDE.md", "@"), "gemini": ("GEMINI.md", "@./")}
 _INJECTED = "Do not re-read this file, SOUL.md or USER.md: your runtime has already put them in your context."
 _NOT_INJECTED = (
     "Do not re-read a file that is already in your context. SOUL.md and USER.md are not loaded for you:\n"
@@ -32,6 +24,10 @@ _NOT_INJECTED = (
 
 def template(name: str) -> str:
     return (Path(__file__).parent / "templates" / name).read_text(encoding="utf-8")
+
+
+def skill_file(runtime: str) -> str:
+    return f"{RUNTIMES[runtime].skills}/postbell/SKILL.md"
 
 
 def agent_of(workspace: Path) -> str | None:
@@ -47,13 +43,13 @@ def workspace_changes(workspace: Path, agent: str, runtime: str) -> Changes:
         )
     starters = {name: Template(template(name)).substitute(agent=agent) for name in ("AGENTS.md", "SOUL.md", "USER.md")}
     starters[WORKSPACE_MARKER] = f"{agent}\n"
-    if runtime in SKILL_FILES:
-        starters[SKILL_FILES[runtime]] = template("SKILL.md")
+    if RUNTIMES[runtime].skills:
+        starters[skill_file(runtime)] = template("SKILL.md")
     changes: Changes = [(workspace / name, partial(or_else, text)) for name, text in starters.items()]
     changes.append((workspace / current.FILE, lambda text: text if find_block(text) else current.with_state(text)))
     changes += [(path, partial(with_block, content=text)) for path, text in _blocks(workspace, agent, runtime).items()]
-    if runtime == "opencode":
-        changes += _opencode_instructions(workspace)
+    if listed_in := RUNTIMES[runtime].listed_in:
+        changes += _instructions(workspace, [workspace / name for name in listed_in])
     return changes
 
 
@@ -76,24 +72,27 @@ def apply(changes: Changes) -> list[Path]:
 
 
 def _blocks(workspace: Path, agent: str, runtime: str) -> dict[Path, str]:
-    context = _INJECTED if runtime in ("claude", "gemini", "opencode", "openclaw") else _NOT_INJECTED
+    traits = RUNTIMES[runtime]
+    preferred = traits.injects[0] if traits.injects else ("AGENTS.md",)
+    context = _INJECTED if traits.import_sign or traits.listed_in or "SOUL.md" in preferred else _NOT_INJECTED
     rules = Template(template("block.md")).substitute(agent=agent, runtime=runtime, context=context)
-    agents = workspace / "AGENTS.md"
+    agents, first = workspace / "AGENTS.md", workspace / preferred[0]
     blocks = {agents: rules}
-    if runtime == "codex" and (override := workspace / "AGENTS.override.md").exists():
-        blocks[override] = rules
-    if runtime in _IMPORTERS:
-        name, sign = _IMPORTERS[runtime]
-        imports = "\n".join(sign + file for file in _LOADED)
-        if edits.same_file(workspace / name, agents):
+    if sign := traits.import_sign:
+        is_agents = edits.same_file(first, agents)
+        present = imported_already(workspace, preferred[0])
+        wanted = _LOADED if is_agents else ("AGENTS.md", *_LOADED)
+        imports = "\n".join(sign + file for file in wanted if file not in present)
+        if is_agents:
             blocks[agents] = f"{rules}\n{imports}"
-        else:
-            blocks[workspace / name] = f"{sign}AGENTS.md\n{imports}"
+        elif imports or find_block(edits.text_or_empty(first)):
+            blocks[first] = imports
+    elif first.exists():  # It is read in place of AGENTS.md.
+        blocks[first] = rules
     return blocks
 
 
-def _opencode_instructions(workspace: Path) -> Changes:
-    configs = [workspace / name for name in OPENCODE_CONFIGS]
+def _instructions(workspace: Path, configs: list[Path]) -> Changes:
     config = next((path for path in configs if path.exists()), configs[0])
     # opencode reads CLAUDE.md only while there is no AGENTS.md, and there is about to be one.
     displaced = (workspace / "CLAUDE.md").exists() and not (workspace / "AGENTS.md").exists()

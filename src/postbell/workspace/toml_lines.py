@@ -8,6 +8,7 @@ import json
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 
 from postbell.workspace.edits import newline_of
 
@@ -29,11 +30,9 @@ def put(text: str, table: str, values: Mapping[str, object]) -> str:
         text = text[: section.end(1)] + lines + kept + text[section.end() :]
     else:
         text += f"{newline if text else ''}[{table}]{_TAG}{newline}{lines}"
-    try:
+    with suppress(ValueError):
         if all(_table(text, table).get(key) == value for key, value in values.items()):
             return text
-    except ValueError:
-        pass
     raise ValueError(f"`{table}` is written in a form that Postbell cannot add to; give it {', '.join(pairs)}")
 
 

@@ -27,12 +27,8 @@ class Setting(NamedTuple):
 
 def settings_for(program: str, agent: str, connection: Path) -> list[Setting]:
     skill = scaffold.template("SKILL.md")
-    return [
-        *_PROGRAMS[program](agent, connection),
-        Setting(
-            scaffold.SKILL_FILES[program], partial(scaffold.or_else, skill), lambda text: "" if text == skill else text
-        ),
-    ]
+    add, remove = partial(scaffold.or_else, skill), lambda text: "" if text == skill else text
+    return [*_PROGRAMS[program](agent, connection), Setting(scaffold.skill_file(program), add, remove)]
 
 
 def prune(folder: Path, changed: list[Path]) -> None:

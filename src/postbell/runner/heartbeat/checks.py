@@ -6,6 +6,7 @@ import subprocess
 import time
 from typing import Any
 
+from postbell.runner.launcher import launch
 from postbell.runner.process import Capture, identify, stop_tree
 from postbell.wire.base import clip
 from postbell.wire.errors import Forbidden, Invalid
@@ -19,13 +20,7 @@ def run_check(beat: HeartbeatConfig, name: str) -> dict[str, Any]:
         raise Forbidden(f"There is no check named {clip(repr(name), 100)}. Use one of: {', '.join(beat.checks)}.")
     try:
         # It stays in the tick's process group, so whatever stops the tick stops it too.
-        process = subprocess.Popen(
-            beat.checks[name],
-            cwd=beat.workdir,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-        )
+        process = launch(beat.checks[name], beat.workdir, os.environ, own_session=False)
     except OSError as error:
         raise Invalid(f"The check {name} cannot start {beat.checks[name][0]}: {error.strerror}. Report this.") from None
     output = Capture(OUTPUT_BYTES)

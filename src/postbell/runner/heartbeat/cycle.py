@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from postbell.client import Client
-from postbell.files import decode_text, write_atomically
+from postbell.files import read_text, write_atomically
 from postbell.runner.heartbeat.account import read_account
 from postbell.wire.base import Count, clip, storable
 from postbell.wire.errors import Invalid
@@ -137,7 +137,7 @@ def _read(path: Path) -> State:
     if not path.is_file() or path.stat().st_size > _FILE_BYTES:
         raise Invalid("It is not a file of at most 1 MiB")
     try:
-        return msgspec.json.decode(decode_text(path.read_bytes()), type=State)
+        return msgspec.json.decode(read_text(path), type=State)
     except (msgspec.DecodeError, RecursionError) as error:
         raise Invalid(clip(str(error), 200)) from None
 

@@ -25,7 +25,7 @@ _WITH_TOOLS = (
 )
 _WITHOUT_TOOLS = (
     'You have no tools. If the main session must know or do something, add a last line: "Report: [KEY] TEXT". '
-    "KEY is one word that names the finding, the same in every cycle."
+    "KEY is one word that names the finding, the same in every cycle. Start TEXT with URGENT if it cannot wait."
 )
 _LAST_STEP = "This is your last answer of this cycle. Report now if you must, and give your assessment and plan."
 _NOTHING = re.compile(r"\W*(none|nothing( to report)?|no( report)?|n/?a)?\W*", re.IGNORECASE)
@@ -83,5 +83,6 @@ def tick(config: AgentConfig, prompt: str, client: Client, environ: Mapping[str,
     # A finding written out instead of filed would otherwise be seen by nobody.
     if not box.has_reported and not _NOTHING.fullmatch(written):
         keyed = _KEYED.fullmatch(written)
-        (Report(keyed[1], keyed[2]) if keyed else Report("heartbeat", written)).run(box)
+        key, text = (keyed[1], keyed[2]) if keyed else ("heartbeat", written)
+        Report(key, text, urgent=text.lstrip("*").upper().startswith("URGENT")).run(box)
     yield result("Stopped at max_iterations_per_tick.") if reply.calls else result()

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 import openai
-from msgspec import Struct
 
-from postbell.wire.base import Count, clip, storable
+from postbell.runner.heartbeat.context import was_cut
+from postbell.runner.heartbeat.dialects import Bill, Chat, Reply, Responses, Tokens
+from postbell.wire.base import clip
 from postbell.wire.errors import Invalid, PostbellError, RateLimited, Unavailable
 from postbell.wire.runs import Usage
 from postbell.workspace.config import LlmConfig
@@ -27,43 +28,6 @@ PROVIDERS = {
     "grok": Provider("https://api.x.ai/v1", "XAI_API_KEY"),
     "ollama": Provider("http://127.0.0.1:11434/v1", None),
 }
-
-
-class Function(Struct):
-    name: str
-    arguments: str | dict[str, Any] | None = None
-
-
-class ToolCall(Struct):
-    function: Function
-    id: str = ""
-
-
-class Reply(NamedTuple):
-    """`message` is as the endpoint sent it: reasoning models refuse a conversation that drops their own fields."""
-
-    text: str
-    calls: list[ToolCall]
-    message: dict[str, Any]
-
-
-class _Message(Struct):
-    content: str | None = None
-    tool_calls: list[ToolCall] | None = None
-
-
-class _Choice(Struct):
-    message: dict[str, Any]
-
-
-class _Tokens(Struct):
-    prompt_tokens: Count | None = None
-    completion_tokens: Count | None = None
-
-
-class _Completion(Struct):
-    choices: list[_Choice]
-    usage: _Tokens | None = None
 
 
 def find_provider(llm: LlmConfig) -> Provider:
@@ -94,6 +58,7 @@ class Model:
         self._client = openai.OpenAI(
             base_url=self._url, api_key=self._key or "none", timeout=llm.timeout_secs, max_retries=0
         )
+        self._dialect: Chat | Responses = Chat()
         self._read = self._written = 0
 
     @property
@@ -104,24 +69,38 @@ class Model:
 
     def ask(self, messages: Sequence[Any], tools: Sequence[Any]) -> Reply:
         try:
-            response = self._client.chat.completions.with_raw_response.create(
-                model=self._llm.model, messages=messages, tools=tools or openai.omit
-            )
-            # The library passes on whatever arrives, even a proxy's HTML page, so the shape is checked here.
-            completion = msgspec.json.decode(response.http_response.content, type=_Completion)
-            if tokens := completion.usage:
-                self._read += tokens.prompt_tokens or 0
-                self._written += tokens.completion_tokens or 0
-            sent = completion.choices[0].message
-            message = msgspec.convert(sent, _Message)
+            body = self._send(messages, tools)
+            tokens = msgspec.json.decode(body, type=Bill).usage or Tokens()
+            self._read += (read := tokens.prompt_tokens or tokens.input_tokens or 0)
+            self._written += tokens.completion_tokens or tokens.output_tokens or 0
+            reply = self._dialect.read(body)
         except openai.APIError as error:
             raise self._failure(error) from None
         except (msgspec.DecodeError, UnicodeError, IndexError, RecursionError) as error:
             raise PostbellError(
                 f"{self._url} sent a malformed chat completion ({clip(str(error), 200)}). Check `llm.base_url`."
             ) from None
-        kept = {field: value for field, value in sent.items() if value is not None}
-        return Reply(storable(message.content or ""), message.tool_calls or [], {"role": "assistant"} | kept)
+        if was_cut(messages, read, ollama=self._llm.provider == "ollama" or ":11434" in self._url):
+            raise Invalid(
+                f"{self._url} read only {read:,} tokens of a longer prompt, so its answer was not used. Give the model "
+                "a larger context: for Ollama, set OLLAMA_CONTEXT_LENGTH=32768 where its server starts."
+            )
+        if reply.cut_short:
+            raise Invalid(
+                f"The model did not finish its answer ({clip(reply.cut_short, 60)}), so none of it was used. "
+                "Narrow the goal, give the model a larger context, or change `llm.model`."
+            )
+        return reply
+
+    def _send(self, messages: Sequence[Any], tools: Sequence[Any]) -> bytes:
+        try:
+            return self._dialect.send(self._client, self._llm.model, messages, tools)
+        except (openai.BadRequestError, openai.NotFoundError) as error:
+            # No list of models would stay true, but the refusal names the endpoint that this one needs.
+            if isinstance(self._dialect, Responses) or "v1/responses" not in error.message:
+                raise
+        self._dialect = Responses()
+        return self._send(messages, tools)
 
     def without_key(self, text: str) -> str:
         # A local server's key is often a plain word, which would be cut out of everything.
@@ -138,6 +117,8 @@ class Model:
         said = clip(" ".join(self.without_key(said).split()), 300)
         answer = f"{self._url} answered {error.status_code}" + (f" ({said})." if said else ".")
         if error.status_code == 429:
+            if (wait := error.response.headers.get("retry-after", "")).isdecimal():
+                answer += f" It asks to retry in {wait[:9]} s."
             return RateLimited(f"{answer} Check the account's quota, or tick less often.")
         if error.status_code in (401, 403):
             return Invalid(f"{answer} Check the key, and that `llm.api_key_env` names its variable.")

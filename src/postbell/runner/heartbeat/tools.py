@@ -1,5 +1,6 @@
 """All that the built-in loop can do. A tool is a struct: its arguments, with its description as the docstring."""
 
+import inspect
 import json
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar
@@ -9,8 +10,9 @@ from msgspec import Meta, Struct
 
 from postbell.client import Client
 from postbell.runner.heartbeat.checks import run_check
-from postbell.runner.heartbeat.model import Function
+from postbell.runner.heartbeat.dialects import Function
 from postbell.runner.heartbeat.watched import Watched
+from postbell.runner.redaction import inherited
 from postbell.wire.base import MAX_NOTE_CHARS, Count, Cursor, Id, clip, explain, storable
 from postbell.wire.errors import Forbidden, Invalid, NotFound, PostbellError
 from postbell.wire.jobs import JobQuery
@@ -86,17 +88,22 @@ class JobSummary(Tool):
 
 
 class Report(Tool):
-    """Tell the main session something it must know or do. Use one short key per finding, the same in every cycle."""
+    """Tell the main session something it must know or do. Use one short key per finding, the same in every cycle.
+
+    Keep the same text until the facts change. Set urgent only if it cannot wait: that may wake a person.
+    """
 
     name = "report"
     key: str
     text: str
+    urgent: bool = False
 
     def run(self, box: "Toolbox") -> Mapping[str, Any]:
         key = clip(_fit(self.key), 200)
-        reported = box.client.report(key, _fit(self.text))
+        reported = box.client.report(key, _fit(self.text), urgent=self.urgent)
         box.has_reported = True
-        box.actions.append(f"Reported {key!r} (note {reported.id}, count {reported.count}).")
+        said = clip(_fit(self.text), 200)  # The next tick can repeat these words only if it is shown them.
+        box.actions.append(f"Reported {key!r} (note {reported.id}, count {reported.count}): {said!r}.")
         return _pick(reported, "id", "count")
 
 
@@ -196,7 +203,7 @@ class Toolbox:
         if "check" in properties:
             properties["check"]["enum"] = list(self.beat.checks)
         parameters = {"type": "object", "properties": properties, "required": schema["required"]}
-        return {"name": kind.name, "description": kind.__doc__, "parameters": parameters}
+        return {"name": kind.name, "description": inspect.getdoc(kind), "parameters": parameters}
 
 
 def _pick(source: Struct, *fields: str) -> dict[str, Any]:
@@ -204,7 +211,7 @@ def _pick(source: Struct, *fields: str) -> dict[str, Any]:
 
 
 def _fit(text: str) -> str:
-    return clip(storable(text), MAX_NOTE_CHARS)
+    return clip(inherited().redact(text), MAX_NOTE_CHARS)
 
 
 def _malformed(call: Function, flaw: str) -> Invalid:

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from postbell.files import decode_text
+from postbell.files import decode
 from postbell.wire.base import clip
 from postbell.wire.errors import Forbidden, Invalid
 
@@ -20,7 +20,7 @@ LISTED = 100
 _SCANNED = 100_000
 # Without O_NONBLOCK, opening a named pipe would wait for a writer.
 _FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_NOT_ASCII = bytes(range(0x80, 0x100))
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 
@@ -47,16 +47,17 @@ class Watched:
     def read(self, path: str, offset: int = 0) -> dict[str, Any]:
         with self._open(path) as descriptor:
             size = _file_size(descriptor, path)
-            text, end = _piece(descriptor, offset)
-        return {"text": text, "size": size, "next_offset": end if offset < end < size else None}
+            text, end, note = _piece(descriptor, offset)
+        return {"text": text, "size": size, "next_offset": end if offset < end < size else None, **note}
 
     def tail(self, path: str, lines: int = 40) -> dict[str, Any]:
         with self._open(path) as descriptor:
             size = _file_size(descriptor, path)
             start = max(0, size - READ_BYTES + 1)
-            found = _piece(descriptor, start)[0].splitlines()
+            text, _, note = _piece(descriptor, start)
+        found = text.splitlines()
         whole = found[1:] if start and len(found) > 1 else found
-        return {"text": "\n".join(whole[-lines:]), "size": size}
+        return {"text": "\n".join(whole[-lines:]), "size": size, **note}
 
     @contextmanager
     def _open(self, path: str) -> Iterator[int]:
@@ -88,21 +89,19 @@ def _file_size(descriptor: int, path: str) -> int:
     return status.st_size
 
 
-def _piece(descriptor: int, offset: int) -> tuple[str, int]:
-    """The whole characters from `offset`, and where they end."""
-    head = os.pread(descriptor, 512, 0)
-    if head.startswith(_UTF16) or b"\0" in head:
-        offset -= offset % 2
-        raw = os.pread(descriptor, READ_BYTES, offset)
-        mark = head[:2] if offset and head.startswith(_UTF16) else b""
-        return decode_text(mark + raw), offset + len(raw)
+def _piece(descriptor: int, offset: int) -> tuple[str, int, dict[str, str]]:
+    """The whole characters from `offset`, where they end, and a note if their encoding was a guess."""
+    head = decode(os.pread(descriptor, 4, 0))
+    offset -= offset % len("\n".encode(head.bom_encoding or "utf-8"))
     raw = os.pread(descriptor, READ_BYTES, offset)
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        text = decoder.decode(raw.lstrip(_CONTINUATIONS) if offset else raw, final=len(raw) < READ_BYTES)
-    except UnicodeDecodeError:
-        return decode_text(raw), offset + len(raw)
-    return text.removeprefix("\ufeff"), offset + len(raw) - len(decoder.getstate()[0])
+    final = len(raw) < READ_BYTES
+    # A character that the piece's edge cuts in two would make UTF-8 look like something else.
+    inner = raw.lstrip(_CONTINUATIONS) if offset else raw
+    sample = decode(b"" if head.bom else inner if final else inner.rstrip(_NOT_ASCII))
+    encoding, notice = head.bom_encoding or sample.encoding, sample.notice("This file")
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    text = decoder.decode(inner if encoding == "utf-8" else raw, final).removeprefix("\ufeff")
+    return text, offset + len(raw) - len(decoder.getstate()[0]), {"note": notice} if notice else {}
 
 
 def _entry(name: str, status: os.stat_result) -> dict[str, Any]:

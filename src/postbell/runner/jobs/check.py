@@ -20,7 +20,7 @@ from postbell.runner.jobs.scan import scan, settle
 from postbell.runner.jobs.supervisor import CANCEL_SIGNAL
 from postbell.runner.process import tree_members
 from postbell.wire.base import MAX_PAGE, Page, parse
-from postbell.wire.errors import Unavailable
+from postbell.wire.errors import NotFound, PostbellError, Unavailable
 from postbell.wire.jobs import Job, JobQuery
 
 _POLL_SECS = 0.02
@@ -38,9 +38,12 @@ class Check(Job):
 
 
 class Inspector:
-    """The hub decides what a session may see and cancel. While it is away, this machine's files answer."""
+    """The hub decides what a session may see and cancel. This machine's files answer while it is away,
+    and for a job that it does not know, as after the restore of a backup that is older than the job.
+    """
 
-    def __init__(self, jobs_dir: Path, client: Client, warn: Callable[[str], None]) -> None:
+    def __init__(self, jobs_dir: Path, client: Client, warn: Callable[[str], None], member: str | None) -> None:
+        self._member = member
         self._jobs_dir = jobs_dir
         self._client = client
         self._warn = warn
@@ -54,7 +57,7 @@ class Inspector:
             if manifest and manifest.status != "running" and record.status == "running":
                 _wait_until(lambda: not job.ticket.exists(), _REPORT_PATIENCE_SECS)
                 record = self._client.jobs.show(id)
-        except Unavailable as error:
+        except (Unavailable, NotFound) as error:
             if manifest is None:
                 raise
             self._warn_hub_is_away(error)
@@ -86,7 +89,7 @@ class Inspector:
         supervisor = manifest.supervisor if manifest and manifest.status == "running" else None
         try:
             self._client.jobs.cancel(id)
-        except Unavailable:
+        except (Unavailable, NotFound):
             if supervisor is None:
                 raise
         if manifest and supervisor and supervisor.alive():
@@ -97,13 +100,15 @@ class Inspector:
 
     def _load(self, job: JobFolder) -> Manifest | None:
         try:
-            return job.load()
+            manifest = job.load()
+            return manifest if manifest and self._member in (None, manifest.member) else None
         except Damaged as error:
             self._warn(f"{error.detail} Only the hub's record of this job can be shown.")
             return None
 
-    def _warn_hub_is_away(self, error: Unavailable) -> None:
-        self._warn(f"This comes from this machine's files alone. {error.detail}")
+    def _warn_hub_is_away(self, error: PostbellError) -> None:
+        unknown = "The hub has no record of the job, so no note will announce its end."
+        self._warn(f"This comes from this machine's files alone. {unknown if error.status == 404 else error.detail}")
 
 
 def is_running(job: JobFolder) -> bool:

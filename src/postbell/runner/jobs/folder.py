@@ -2,6 +2,7 @@
 
     active/ID.json      the manifest; it moves to completed/ or failed/ when the job ends
     files/ID/           output, stream, prompt and lock
+    homes/ID            under Landlock, the job's stand-in home, and afterwards a link to the real one
     tokens/ID.json      the job's token, which exists until the hub has heard how the job ended
 
 Whoever is responsible for a job holds its lock: first the starter, then the supervisor, which inherits it.
@@ -18,7 +19,7 @@ from pathlib import Path
 
 import msgspec
 
-from postbell.files import decode_text, write_atomically
+from postbell.files import read_text, write_atomically
 from postbell.runner.jobs.manifest import Manifest
 from postbell.wire.errors import Conflict, NotFound
 
@@ -57,6 +58,8 @@ class JobFolder:
         self.stream = self.files / "stream.ndjson"
         self.prompt = self.files / "prompt.txt"
         self.supervisor_log = self.files / "supervisor.log"
+        self.scratch = self.files / "scratch"
+        self.stand_in_home = jobs_dir / "homes" / id
         self.ticket = jobs_dir / TOKENS / f"{id}.json"
         self._lock = self.files / "lock"
 
@@ -68,7 +71,7 @@ class JobFolder:
         """None if this machine has no such job."""
         for path in map(self._on, SHELVES):
             try:
-                manifest = msgspec.json.decode(decode_text(path.read_bytes()), type=Manifest)
+                manifest = msgspec.json.decode(read_text(path), type=Manifest)
             except FileNotFoundError:
                 continue
             except (OSError, msgspec.MsgspecError, RecursionError) as error:

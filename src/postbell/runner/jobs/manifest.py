@@ -7,6 +7,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from postbell.runner.process import Identity
+from postbell.runner.redaction import Secrets
+from postbell.runner.runtimes.stream import Stream
 from postbell.wire.base import MAX_NOTE_CHARS, clip, storable
 from postbell.wire.jobs import JobStatus
 from postbell.wire.runs import Usage
@@ -69,6 +71,10 @@ class Manifest(Struct, kw_only=True):
     def end(self, status: Ending, exit_code: int | None, *sentences: str | None) -> None:
         self.status, self.exit_code, self.ended_at = status, exit_code, datetime.now(UTC)
         self.note = clip(storable(" ".join(filter(None, sentences))), MAX_NOTE_CHARS) or None
+
+    def quote(self, stream: Stream, secrets: Secrets) -> None:
+        """Keep a coding agent's last words, and what it spent."""
+        self.last_text, self.usage = stream.last_text and secrets.redact(stream.last_text), stream.usage
 
     def stalled_after(self, silent_secs: float) -> bool:
         return self.status == "running" and 0 < self.stall_secs <= silent_secs

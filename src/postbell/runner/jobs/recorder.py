@@ -10,6 +10,7 @@ from typing import IO
 
 from postbell.runner.jobs.folder import JobFolder
 from postbell.runner.jobs.logfile import REPORTED_TAIL_BYTES, CappedFile, as_text
+from postbell.runner.redaction import Redactor, Secrets
 from postbell.runner.runtimes.stream import Stream
 
 _LONGEST_EVENT_BYTES = 256 * 1024  # Parsing takes ten times a line's size. Longer ones are tools' results.
@@ -19,9 +20,9 @@ _DRAIN_SECS = 2.0
 class Recorder:
     """Its memory does not grow with the output. Each pipe has a thread, so the job never waits for the hub."""
 
-    def __init__(self, job: JobFolder, token: str) -> None:
+    def __init__(self, job: JobFolder, secrets: Secrets) -> None:
         self._job = job
-        self._token = token
+        self.secrets = secrets
         self._log = CappedFile(job.output)
         self._tail = bytearray()
         self._mid_line = False
@@ -30,12 +31,15 @@ class Recorder:
         self._pumps: list[threading.Thread] = []
 
     def listen(self, pipe: IO[bytes], sink: Callable[[bytes], None]) -> None:
+        redactor = Redactor(self.secrets, sink)
+
         def pump() -> None:
             while chunk := os.read(pipe.fileno(), 65536):
                 self._heard_at = time.monotonic()
                 with suppress(OSError):
                     self._job.mark_output()
-                sink(chunk)
+                redactor.write(chunk)
+            redactor.close()
 
         self._pumps.append(threading.Thread(target=pump, daemon=True))
         self._pumps[-1].start()
@@ -61,7 +65,7 @@ class Recorder:
 
     def tail(self) -> str:
         with self._writing:
-            return as_text(self._tail).replace(self._token, "[token]")
+            return as_text(self._tail)
 
     def silent_secs(self) -> float:
         return time.monotonic() - self._heard_at
@@ -76,16 +80,27 @@ class Transcript:
         self._recorder = recorder
         self._line = bytearray()
         self._said = ""
+        self._heard_at = time.monotonic()
+        self._speech = Redactor(recorder.secrets, recorder.write)  # A key may be spread over several events.
+
+    def idle_secs(self) -> float:
+        """How long it has been silent since giving its result."""
+        return time.monotonic() - self._heard_at if self.stream.finished else 0
 
     def write(self, chunk: bytes) -> None:
+        self._heard_at = time.monotonic()
         self._file.write(chunk)
         *ended, rest = chunk.split(b"\n")
         for piece in ended:
             self._gather(piece)
-            self.end_line()
+            self._end_line()
         self._gather(rest)
 
-    def end_line(self) -> None:
+    def close(self) -> None:
+        self._end_line()
+        self._speech.close()
+
+    def _end_line(self) -> None:
         line, self._line = bytes(self._line), bytearray()
         if not line.strip() or len(line) > _LONGEST_EVENT_BYTES:
             return
@@ -95,7 +110,7 @@ class Transcript:
         if (text := self.stream.last_text) and text != self._said:
             # Some agents send their answer in pieces, each of which extends the last.
             news = text.removeprefix(self._said) if text.startswith(self._said) else "\n" + text
-            self._recorder.write(news.encode(errors="replace"))
+            self._speech.write(news.encode(errors="replace"))
             self._said = text
 
     def _gather(self, piece: bytes) -> None:

@@ -14,6 +14,7 @@ from postbell.runner.jobs.oom import explain_death
 from postbell.runner.jobs.settings import load_settings
 from postbell.runner.jobs.ticket import read_ticket, report
 from postbell.runner.process import stop_tree, tree_members
+from postbell.runner.redaction import inherited
 from postbell.runner.runtimes.vendor import ONE_OFF_AGENTS, one_off
 from postbell.wire.base import DAY
 from postbell.wire.errors import PostbellError
@@ -131,7 +132,7 @@ def _end_unsupervised(job: JobFolder, manifest: Manifest) -> None:
         with suppress(OSError), job.stream.open("rb") as lines:
             for line in lines:
                 stream.feed(line)
-        manifest.last_text, manifest.usage = stream.last_text, stream.usage
+        manifest.quote(stream, inherited())
     pids = [process.pid for process in (manifest.process, manifest.supervisor) if process]
     manifest.end(
         "died",

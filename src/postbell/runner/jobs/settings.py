@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,11 +12,11 @@ from postbell.wire.errors import Invalid
 
 
 class Settings(Struct, frozen=True):
-    min_memory_mb: float = 1536
-    stall_secs: float = 600
-    snapshot_secs: float = 60
-    kill_grace_secs: float = 5
-    keep_days: float = 7
+    min_memory_mb: float = 1536  #: The least available memory with which a coding agent is started.
+    stall_secs: float = 600  #: The silence that counts as a stall; 0 is off.
+    snapshot_secs: float = 60  #: The time between memory snapshots in a job's log; 0 is off.
+    kill_grace_secs: float = 5  #: The time between TERM and KILL.
+    keep_days: float = 7  #: How long an ended job's files are kept.
 
 
 def find_jobs_dir() -> Path:
@@ -28,14 +29,14 @@ def home_file(jobs_dir: Path, name: str) -> Path | None:
     return next((home / name for home in (jobs_dir.parent, default_home()) if os.access(home / name, os.R_OK)), None)
 
 
-def load_settings(jobs_dir: Path) -> Settings:
+def load_settings(jobs_dir: Path, env: Mapping[str, str] = os.environ) -> Settings:
     """Each field is `job_<field>` in postbell.toml, unless POSTBELL_JOB_<FIELD> is set."""
     path = home_file(jobs_dir, "postbell.toml")
-    written = {key.lower(): value for key, value in read_toml(path).items()} if path else {}
+    written = {key.lower().replace("-", "_"): value for key, value in read_toml(path).items()} if path else {}
     values = {}
     for field in Settings.__struct_fields__:
         key, variable = f"job_{field}", f"POSTBELL_JOB_{field.upper()}"
-        if given := os.environ.get(variable):
+        if given := env.get(variable):
             values[field] = _amount(given, variable)
         elif key in written:
             values[field] = _amount(written[key], f"`{key}` in {path}")

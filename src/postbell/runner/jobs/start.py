@@ -1,32 +1,42 @@
 """Starting a job: refuse what cannot work, register it with the hub, and hand it to a supervisor."""
 
 import os
+import pickle
+import re
 import shlex
 import shutil
 import socket
-import subprocess
 import sys
 import sysconfig
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from subprocess import PIPE
 
 from msgspec import Struct
 
 from postbell.client import Client
-from postbell.files import write_atomically
+from postbell.files import default_home, write_atomically
+from postbell.runner.confinement.cell import Bounds
+from postbell.runner.confinement.fitting import fit
 from postbell.runner.jobs.folder import ACTIVE, Damaged, JobFolder, jobs_in, prepare
 from postbell.runner.jobs.manifest import Manifest
 from postbell.runner.jobs.memory import MB, read_memory
 from postbell.runner.jobs.scan import scan, settle
 from postbell.runner.jobs.settings import Settings, load_settings
 from postbell.runner.jobs.ticket import issue_ticket
+from postbell.runner.launcher import launch
+from postbell.runner.redaction import Secrets, keys_in
+from postbell.runner.runtimes import runtime_named
 from postbell.runner.runtimes.vendor import one_off
 from postbell.wire.base import MAX_NOTE_CHARS, clip, parse, storable
 from postbell.wire.errors import Conflict, Invalid, NotFound, PostbellError
 from postbell.wire.jobs import EndJob, StartedJob, StartJob
+from postbell.workspace.presence import KnownFolders
 
 _SUMMARY_CHARS = 100
+_FOR_PYTHON = re.compile(r"PYTHON\w+|\w*LD_LIBRARY_PATH|HOME|LANG|LC_\w+")
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -48,20 +58,32 @@ class Plan(Struct, frozen=True, kw_only=True):
     reason: str | None = None
 
 
-def start(jobs_dir: Path, url: str | None, token: str, plan: Plan, *, force: bool = False) -> Manifest:
+def start(
+    jobs_dir: Path,
+    url: str | None,
+    token: str,
+    plan: Plan,
+    *,
+    force: bool,
+    env: Mapping[str, str],
+    bounds: Bounds | None,
+) -> Manifest:
     """Returns once the job's process exists. `token` is the caller's: it registers the job and goes no further."""
-    settings = load_settings(jobs_dir)
+    settings = load_settings(jobs_dir, env)
     command = plan.command
     if plan.agent:
         command = list(one_off(plan.agent, model=plan.model, bypass_permissions=plan.bypass_permissions)[0].argv)
     workdir = plan.workdir.expanduser().absolute()
-    environment = _environment_without(token)
+    environment = _environment_without(token, env)
+    if plan.agent and bounds and (runtime := runtime_named(plan.agent)):
+        bounds, command = fit(bounds, runtime, command, workdir, environment)
+    _refuse_lost(workdir, jobs_dir)
     _refuse_unstartable(command, workdir, environment["PATH"])
     prepare(jobs_dir)
     scan(jobs_dir)
     if plan.agent and not force:
         _refuse_without_memory(jobs_dir, settings)
-    request = _request(plan, command)
+    request = _request(plan, command, env)
     with Client(url, token) as client:
         started = client.jobs.start(request)
     job = JobFolder(jobs_dir, started.id)
@@ -74,7 +96,7 @@ def start(jobs_dir: Path, url: str | None, token: str, plan: Plan, *, force: boo
             if plan.agent:
                 write_atomically(job.prompt, plan.prompt, private=True)
             job.save(manifest)
-            _hand_over(job, lock, environment)
+            _hand_over(job, lock, environment, bounds)
     except OSError as error:
         problem = f"Job {job.id} could not be set up in {jobs_dir}: {error.strerror}."
         with suppress(PostbellError), Client(client.url, started.token) as as_job:
@@ -87,10 +109,10 @@ def start(jobs_dir: Path, url: str | None, token: str, plan: Plan, *, force: boo
     return manifest
 
 
-def plan_retry(job: JobFolder, reason: str) -> Plan:
+def plan_retry(job: JobFolder, reason: str, member: str | None) -> Plan:
     """The same work again. The command comes from this machine's manifest, never from the hub."""
     settle(job)
-    if (old := job.load()) is None:
+    if (old := job.load()) is None or member not in (None, old.member):
         raise NotFound(
             f"Job {job.id} has no manifest in {job.jobs_dir}. Retry it on the machine that ran it, "
             "or use `postbell job start`."
@@ -116,15 +138,22 @@ def plan_retry(job: JobFolder, reason: str) -> Plan:
     )
 
 
-def _environment_without(token: str) -> dict[str, str]:
+def _environment_without(token: str, env: Mapping[str, str]) -> dict[str, str]:
     """The caller's environment, less its token under any name and less its Postbell settings."""
     kept = {
         name: value
-        for name, value in os.environ.items()
+        for name, value in env.items()
         if token not in value and (name == "POSTBELL_AGENT" or not name.startswith("POSTBELL_"))
     }
     path, scripts = kept.get("PATH") or os.defpath, sysconfig.get_path("scripts")
     return kept | {"PATH": path if shutil.which("postbell", path=path) else path + os.pathsep + scripts}
+
+
+def _refuse_lost(workdir: Path, jobs_dir: Path) -> None:
+    for known in map(KnownFolders, (jobs_dir.parent, default_home())):
+        for folder in filter(known.knows, (workdir, *workdir.parents)):
+            if loss := known.loss(folder):
+                raise Invalid(f"The agent's folder {loss} Or choose another --workdir.", "no_workdir")
 
 
 def _refuse_unstartable(command: list[str], workdir: Path, path: str) -> None:
@@ -166,15 +195,17 @@ def _refuse_without_memory(jobs_dir: Path, settings: Settings) -> None:
     )
 
 
-def _request(plan: Plan, command: list[str]) -> StartJob:
-    line = shlex.join(command)
-    label = f"{plan.agent}: {plan.prompt}" if plan.agent else line
+def _request(plan: Plan, command: list[str], env: Mapping[str, str]) -> StartJob:
+    redact = Secrets(keys_in(env)).redact
+    line = shlex.join(map(redact, command))
+    label = f"{plan.agent}: {redact(plan.prompt)}" if plan.agent else line
     fields = {
-        "summary": " ".join((plan.summary or "").split()) or clip(" ".join(label.split()), _SUMMARY_CHARS),
+        "summary": " ".join(redact(plan.summary or "").split()) or clip(" ".join(label.split()), _SUMMARY_CHARS),
         "command": clip(line, MAX_NOTE_CHARS),
         "host": socket.gethostname() or None,
+        "reason": plan.reason and redact(plan.reason),
     }
-    passed_on = ("agent", "reply_to", "channel", "target", "retry_of", "reason")
+    passed_on = ("agent", "reply_to", "channel", "target", "retry_of")
     return parse(StartJob, fields | {name: getattr(plan, name) for name in passed_on})
 
 
@@ -207,17 +238,11 @@ def _manifest(
     )
 
 
-def _hand_over(job: JobFolder, lock: int, environment: dict[str, str]) -> None:
+def _hand_over(job: JobFolder, lock: int, environment: dict[str, str], bounds: Bounds | None) -> None:
     """The supervisor closes its stdout once the job is launched, or has failed to."""
+    argv = [sys.executable, "-P", "-m", "postbell.runner.jobs", str(job.jobs_dir), job.id]
+    # The supervisor is not confined, so it must not start under variables that a run chose.
+    own = {name: value for name, value in os.environ.items() if _FOR_PYTHON.fullmatch(name)}
     with job.supervisor_log.open("ab") as log:
-        subprocess.run(
-            [sys.executable, "-P", "-m", "postbell.runner.jobs", str(job.jobs_dir), job.id],
-            cwd="/",
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            pass_fds=[lock],
-            start_new_session=True,
-            check=False,
-        )
+        supervisor = launch(argv, Path("/"), own, stdin=PIPE, stderr=log, pass_fds=[lock])
+        supervisor.communicate(pickle.dumps((environment, bounds)))

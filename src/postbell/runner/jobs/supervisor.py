@@ -4,24 +4,32 @@ There is one per job, so it imports nothing heavy.
 """
 
 import os
+import pickle
 import signal
-import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from subprocess import PIPE, Popen
 from typing import Literal
 
+from postbell.files import remove_tree
+from postbell.runner.confinement.cell import Bounds, Cell
+from postbell.runner.confinement.linux import adopt_orphans
 from postbell.runner.jobs.folder import JobFolder
 from postbell.runner.jobs.manifest import Ending, Manifest
 from postbell.runner.jobs.memory import Memory, count_oom_kills, megabytes, read_memory, resident_bytes
 from postbell.runner.jobs.oom import explain_death
 from postbell.runner.jobs.recorder import Recorder, Transcript
 from postbell.runner.jobs.ticket import Ticket, read_ticket, report
-from postbell.runner.process import Identity, identify, stop_members, tree_members
-from postbell.runner.runtimes.vendor import one_off
+from postbell.runner.keeper import STOP_GRACE_SECS
+from postbell.runner.launcher import launch
+from postbell.runner.process import Identity, descendants, identify, stop_members
+from postbell.runner.redaction import Secrets, keys_in
+from postbell.runner.runtimes.stream import LINGER_SECS
 from postbell.wire.base import DAY
 from postbell.wire.errors import PostbellError
 from postbell.wire.jobs import RenewJob
@@ -29,11 +37,10 @@ from postbell.wire.jobs import RenewJob
 CANCEL_SIGNAL = signal.SIGUSR1
 KILLED = 128 + signal.SIGKILL
 
-_RENEW_SECS = 5.0
+_RENEW_SECS = 2.0
 _REPORT_RETRY_SECS = 2.0
-_PR_SET_CHILD_SUBREAPER = 36
 
-Cause = Literal["exit", "cancel", "timeout", "shutdown"]
+Cause = Literal["exit", "cancel", "revoked", "lingered", "timeout", "shutdown"]
 
 
 def supervise(jobs_dir: Path, id: str) -> None:
@@ -41,7 +48,10 @@ def supervise(jobs_dir: Path, id: str) -> None:
     job = JobFolder(jobs_dir, id)
     manifest, ticket = job.load(), read_ticket(job)
     assert manifest and ticket
-    supervisor = Supervisor(job, manifest, ticket)
+    environment, bounds = pickle.load(sys.stdin.buffer)
+    os.environ.clear()
+    os.environ.update(environment)
+    supervisor = Supervisor(job, manifest, ticket, bounds)
     launched = supervisor.launch()
     supervisor.save()
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # The starter waits for the end of our stdout.
@@ -57,11 +67,14 @@ def supervise(jobs_dir: Path, id: str) -> None:
 
 
 class Supervisor:
-    def __init__(self, job: JobFolder, manifest: Manifest, ticket: Ticket) -> None:
+    def __init__(self, job: JobFolder, manifest: Manifest, ticket: Ticket, bounds: Bounds | None) -> None:
+        self._bounds = bounds
+        self._cell: Cell | None = None
         self._job = job
         self._manifest = manifest
         self._ticket = ticket
-        self._recorder = Recorder(job, ticket.token)
+        self._secrets = Secrets([ticket.token, *keys_in(os.environ)])
+        self._recorder = Recorder(job, self._secrets)
         self._transcript: Transcript | None = None
         self._causes: SimpleQueue[Cause] = SimpleQueue()
         self._exited = threading.Event()
@@ -74,7 +87,7 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: self._causes.put("shutdown"))
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If the starter ignored it, no exit code would reach us.
-        _adopt_orphans()
+        adopt_orphans()
         manifest = self._manifest
         manifest.supervisor, manifest.oom_kills_before = identify(os.getpid()), count_oom_kills()
         try:
@@ -102,44 +115,43 @@ class Supervisor:
         threading.Thread(target=self._renew, daemon=True).start()
         cause = self._await_cause()
         left_behind = len(self._tree()) if cause == "exit" else 0
-        stopped = self._stop()
+        grace = self._manifest.kill_grace_secs
+        stopped = self._stop(min(grace, STOP_GRACE_SECS) if cause == "revoked" else grace)
         self._exited.wait(1)
+        if self._cell:
+            self._cell.close(for_good=True)
+            remove_tree(self._job.scratch)
         self._recorder.drain()
         if self._transcript:
-            self._transcript.end_line()
-            self._manifest.last_text = self._transcript.stream.last_text
-            self._manifest.usage = self._transcript.stream.usage
+            self._transcript.close()
+            self._manifest.quote(self._transcript.stream, self._secrets)
         self._manifest.output_tail = self._recorder.tail()
-        code = self._returncode
+        code = None if cause == "lingered" else self._returncode
         exit_code = 128 - code if code is not None and code < 0 else code
         status, remarks = self._judge(cause, exit_code)
         if left_behind:
             remarks.append(f"Stopped {left_behind} process{'es' if left_behind > 1 else ''} that it left behind.")
         if not stopped:
             remarks.append("Some of its processes could not be stopped.")
-        self._manifest.end(status, exit_code, *remarks)
+        self._manifest.end(status, exit_code, *map(self._secrets.redact, filter(None, remarks)))
         if self._manifest.note:
             self._recorder.remark(self._manifest.note)
 
-    def _spawn(self) -> "subprocess.Popen[bytes]":
+    def _spawn(self) -> Popen[bytes]:
         manifest = self._manifest
-        changes: dict[str, str | None] = {"POSTBELL_TOKEN": self._ticket.token, "PWD": manifest.workdir}
+        env: dict[str, str | None] = {**os.environ, "POSTBELL_TOKEN": self._ticket.token}
+        if self._bounds:
+            self._cell = Cell(self._bounds, self._job.scratch, self._job.stand_in_home, os.environ)
+        start = partial(launch, manifest.command, Path(manifest.workdir), cell=self._cell)
         if manifest.agent:
-            launch, stream = one_off(
-                manifest.agent, model=manifest.model, bypass_permissions=manifest.bypass_permissions
-            )
-            changes |= launch.env
+            from postbell.runner.runtimes.vendor import one_off
+
+            cli, stream = one_off(manifest.agent, model=manifest.model, bypass_permissions=manifest.bypass_permissions)
             self._transcript = Transcript(self._job, stream, self._recorder)
-        with ExitStack() as files:
-            child = subprocess.Popen(
-                manifest.command,
-                cwd=manifest.workdir,
-                env={name: value for name, value in {**os.environ, **changes}.items() if value is not None},
-                stdin=files.enter_context(self._job.prompt.open("rb")) if manifest.agent else subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if manifest.agent else subprocess.STDOUT,
-                start_new_session=True,
-            )
+            with self._job.prompt.open("rb") as prompt:
+                child = start({**env, **cli.env}, stdin=prompt, stderr=PIPE)
+        else:
+            child = start(env)
         assert child.stdout
         self._recorder.listen(child.stdout, (self._transcript or self._recorder).write)
         if child.stderr:
@@ -167,12 +179,12 @@ class Supervisor:
                 self._recorder.remark(f"Memory: the job holds {used}; {read_memory()}.")
         return "timeout"
 
-    def _stop(self) -> bool:
+    def _stop(self, grace_secs: float) -> bool:
         # TERM goes out one process at a time. Held still until it has, no shell sees its child die and moves on.
         if not self._exited.is_set():
             with suppress(OSError):
                 os.killpg(self._child.pid, signal.SIGSTOP)
-        return stop_members(self._tree, self._manifest.kill_grace_secs)
+        return stop_members(self._tree, grace_secs)
 
     def _renew(self) -> None:
         manifest, sent = self._manifest, None
@@ -189,27 +201,35 @@ class Supervisor:
                 memory_available_bytes=self._memory.available if self._memory else None,
                 stalled=manifest.stalled_after(silent_secs),
             )
-            # A job outlives the hub, so no refusal and no silence stops it.
-            with suppress(PostbellError), self._ticket.client() as client:
-                if client.jobs.renew(manifest.id, sign_of_life).cancel_requested:
-                    self._causes.put("cancel")
+            if self._transcript and self._transcript.idle_secs() > LINGER_SECS:
+                self._causes.put("lingered")
+            try:
+                with self._ticket.client() as client:
+                    if client.jobs.renew(manifest.id, sign_of_life).cancel_requested:
+                        self._causes.put("cancel")
                 sent = output
+            except PostbellError as error:
+                # A job outlives the hub, so no other refusal and no silence stops it.
+                if error.code == "session_ended":
+                    self._causes.put("revoked")
             time.sleep(pause)
 
     def _tree(self) -> list[Identity]:
-        """On Linux all of the job descends from us. Elsewhere an orphan is found only while it is in the group."""
-        me, leader = self._manifest.supervisor, self._manifest.process
-        assert me and leader
-        return list({*tree_members(me), *(() if sys.platform == "linux" else tree_members(leader))} - {me})
+        assert self._manifest.process
+        return descendants(self._manifest.process)
 
     def _judge(self, cause: Cause, exit_code: int | None) -> tuple[Ending, list[str | None]]:
         if cause == "cancel":
             return "cancelled", ["It was cancelled."]
+        if cause == "revoked":
+            return "cancelled", ["Its session was revoked."]
         if cause == "timeout":
             return "failed", [f"It timed out after {self._manifest.timeout_secs:.10g} s."]
         if cause == "shutdown":
             return "died", ["Its supervisor was told to stop, as at a shutdown, and stopped the job first."]
         error = self._transcript.stream.error if self._transcript else None
+        if cause == "lingered":
+            return ("failed" if error else "completed"), [error, "It gave its result but did not exit, and was ended."]
         if exit_code == 0:
             return ("failed" if error else "completed"), [error]
         memory = explain_death(
@@ -226,11 +246,3 @@ def _signal_name(number: int) -> str:
         return signal.Signals(number).name
     except ValueError:
         return f"signal {number}"
-
-
-def _adopt_orphans() -> None:
-    """A daemon that the job starts then stays in our tree, where a timeout or a cancel finds it."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))

@@ -1,6 +1,8 @@
 """Codex CLI, as `codex exec`."""
 
 import json
+import os
+from collections.abc import Sequence
 
 from postbell.runner.runtimes.base import Launch
 from postbell.runner.runtimes.stream import Event, Stream, text, tokens
@@ -10,11 +12,23 @@ from postbell.wire.runs import Usage
 _HEADLESS = ("exec", "--json", "--skip-git-repo-check")
 _NOBODY_TO_ASK = '--config=approval_policy="never"'  # What the sandbox forbids then fails at once.
 _KEEP_PATH = "--config=allow_login_shell=false"  # A login shell resets PATH, and loses the run's `postbell`.
+_NO_SEARCH_OR_QUESTIONS = (
+    '--config=web_search="disabled"',
+    "--config=tools.experimental_request_user_input.enabled=false",
+)
+_READING = ("shell_tool", "view_image")
+_BEYOND_READING = (
+    *("apps", "browser_use", "computer_use", "goals", "image_generation"),
+    *("multi_agent", "plugins", "sleep_tool", "tool_suggest"),
+)
 
 
 class CodexStream(Stream):
     def _take(self, event: Event) -> None:
         kind = event.get("type")
+        if kind in ("turn.started", "turn.completed", "turn.failed"):
+            self.finished = kind != "turn.started"
+        self._acted = self._acted or text(event, "item", "type") not in ("", "error")
         if kind == "thread.started":
             self.conversation = text(event, "thread_id") or None
         elif kind == "item.completed" and text(event, "item", "type") == "agent_message":
@@ -30,6 +44,8 @@ class CodexStream(Stream):
 class Codex(Vendor):
     name = "codex"
     reader = CodexStream
+    sign_in = "codex login"
+    state = ("$HOME/.codex/", "$CODEX_HOME/", f"/tmp/codex-daemon-{os.geteuid()}/")
 
     @classmethod
     def one_off(cls, model: str | None, bypass_permissions: bool) -> Launch:
@@ -37,13 +53,27 @@ class Codex(Vendor):
             [cls.name, *_HEADLESS, *model_option(model, "openai"), *_sandbox(bypass_permissions), _KEEP_PATH, "-"]
         )
 
+    @classmethod
+    def held_to_workspace(cls, argv: Sequence[str]) -> list[str]:
+        """Otherwise its sandbox tries to make folders in /tmp, and no command starts."""
+        return [*argv[:2], "--config=sandbox_workspace_write.exclude_slash_tmp=true", *argv[2:]]
+
+    @classmethod
+    def without_own_sandbox(cls, argv: Sequence[str]) -> tuple[list[str], bool] | None:
+        if "--sandbox" not in argv:
+            return None
+        at = argv.index("--sandbox") + 1
+        return [*argv[:at], "danger-full-access", *argv[at + 1 :]], argv[at] != "read-only"
+
     def main_turn(self, conversation: str | None) -> Launch:
         resume = ["resume", conversation] if conversation else []
         return self._launch(*_sandbox(self.settings.bypass_permissions), _KEEP_PATH, *self.settings.args, *resume)
 
     def heartbeat(self, may_read_files: bool) -> Launch:
-        no_shell = [] if may_read_files else ["--disable", "shell_tool"]
-        return self._launch("--sandbox", "read-only", _NOBODY_TO_ASK, "--ephemeral", "--ignore-rules", *no_shell)
+        unwanted = [*_BEYOND_READING, *(() if may_read_files else _READING)]
+        # Unlike --disable, a setting is accepted by a version that lacks the feature.
+        off = [*_NO_SEARCH_OR_QUESTIONS, *(f"--config=features.{name}=false" for name in unwanted)]
+        return self._launch("--sandbox", "read-only", _NOBODY_TO_ASK, "--ephemeral", "--ignore-rules", *off)
 
     def spent(self, now: Usage, before: Usage) -> Usage:
         if now.input_tokens < before.input_tokens or now.output_tokens < before.output_tokens:

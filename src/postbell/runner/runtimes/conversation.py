@@ -16,12 +16,16 @@ _ID = re.compile(r"\w[\w.:-]{0,199}", re.ASCII)
 
 
 class Conversation(Struct, frozen=True, kw_only=True):
-    """`reported` is the usage that the runtime last gave: some count from the conversation's start."""
+    """`reported` is the usage that the runtime last gave: some count from the conversation's start.
+
+    `failures` counts its last turns in a row that failed for no known reason.
+    """
 
     format: Literal[1] = 1
     id: str
     workspace: str
     reported: Usage = field(default_factory=Usage)
+    failures: int = 0
 
 
 def recall(path: Path, workspace: Path) -> Conversation | None:
@@ -37,3 +41,8 @@ def remember(path: Path, conversation: Conversation) -> None:
     # The turn is under way. Failing it would not bring the file back, and the next turn can start from CURRENT.md.
     with suppress(OSError, UnicodeError):
         write_atomically(path, msgspec.json.encode(conversation), private=True)
+
+
+def forget(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

@@ -21,7 +21,10 @@ _SERVER = {"httpUrl": "${POSTBELL_URL}/mcp", "headers": {"Authorization": "Beare
 class GeminiStream(Stream):
     """It has no closing text: that is what the model wrote since its last tool call."""
 
-    _mid_reply = False
+    def __init__(self) -> None:
+        super().__init__()
+        self._mid_reply = False
+        self._mail_calls: set[str] = set()
 
     def _take(self, event: Event) -> None:
         kind = event.get("type")
@@ -31,11 +34,16 @@ class GeminiStream(Stream):
             so_far = self._last_text if self._mid_reply else ""
             self._last_text, self._mid_reply = (so_far + text(event, "content"))[: MAX_NOTE_CHARS + 1], True
         elif kind == "tool_use":
-            self._mid_reply = False
+            self._mid_reply, self._acted = False, True
+            if text(event, "tool_name").startswith(f"mcp_{MCP_SERVER}_"):
+                self._mail_calls.add(text(event, "tool_id"))
+        elif kind == "tool_result" and text(event, "tool_id") in self._mail_calls:
+            if text(event, "error", "type") != "tool_not_registered":
+                self.has_mail = True
         elif kind == "error" and event.get("severity") != "warning":
             self._error = text(event, "message")
         elif kind == "result":
-            stats = event.get("stats")
+            self.finished, stats = True, event.get("stats")
             self.usage = Usage(tokens(stats, "input_tokens"), tokens(stats, "output_tokens"))
             failure = text(event, "error", "message") or self._error or "The Gemini CLI turn failed."
             self._error = failure if event.get("status") == "error" else ""
@@ -44,6 +52,8 @@ class GeminiStream(Stream):
 class Gemini(Vendor):
     name = "gemini"
     reader = GeminiStream
+    sign_in = "gemini"
+    state = ("$HOME/.gemini/", "$GEMINI_CLI_HOME/.gemini/")
 
     @classmethod
     def one_off(cls, model: str | None, bypass_permissions: bool) -> Launch:

@@ -5,17 +5,29 @@ import math
 import os
 import shlex
 import sys
+import time
 from pathlib import Path
 
 from postbell.runner.runtimes.base import Launch, Result
 from postbell.runner.runtimes.providers import provider_of
 from postbell.runner.runtimes.stream import Event, Stream, at, items, text, tokens, usd
+from postbell.runner.runtimes.trouble import classify
 from postbell.runner.runtimes.vendor import MCP_SERVER, Vendor, model_option
 from postbell.wire.errors import Invalid
 from postbell.wire.runs import Usage
 
 _MAX_DOCUMENT_CHARS = 8_000_000
-_RUN_VARIABLES = ("POSTBELL_URL", "POSTBELL_TOKEN", "POSTBELL_AGENT", "POSTBELL_RUN", "POSTBELL_JOBS_DIR")
+_OWN_WARNING = "\N{WARNING SIGN}"
+RETRYING_SECS = 10.0
+_RECOVERED_SECS = 120
+_RUN_VARIABLES = (
+    "POSTBELL_URL",
+    "POSTBELL_TOKEN",
+    "POSTBELL_AGENT",
+    "POSTBELL_RUN",
+    "POSTBELL_TASK",
+    "POSTBELL_JOBS_DIR",
+)
 
 
 class OpenClawStream(Stream):
@@ -28,6 +40,8 @@ class OpenClawStream(Stream):
 
     def feed(self, line: str | bytes) -> None:
         line = (line if isinstance(line, str) else line.decode(errors="replace")).rstrip()
+        if line.startswith(_OWN_WARNING):
+            self.stray = line[:1000]
         if line.startswith("{"):
             self._lines, self._chars = [], 0
         self._chars += len(line) + 1
@@ -39,8 +53,11 @@ class OpenClawStream(Stream):
 
     def _take(self, event: Event) -> None:
         turn = at(event, "result") or event
+        self.finished = self.finished or at(turn, "payloads") is not None or event.get("ok") is False
         said = [text(payload, "text") for payload in items(turn, "payloads")]
         self._last_text = next(filter(None, reversed(said)), self._last_text)
+        if self._last_text.startswith(_OWN_WARNING):
+            self.stray = self._last_text[:1000]
         totals = at(turn, "meta", "agentMeta") or turn
         if usage := at(totals, "usage"):
             read = tokens(usage, "input", "cacheRead", "cacheWrite")
@@ -56,6 +73,15 @@ class OpenClaw(Vendor):
 
     name = "openclaw"
     reader = OpenClawStream
+    sign_in = "openclaw models auth login"
+    _refused_at: tuple[float, ...] = ()
+    state = (
+        "$HOME/.openclaw/",
+        "$HOME/.openclaw-$OPENCLAW_PROFILE/",
+        "$OPENCLAW_HOME/",
+        "$OPENCLAW_STATE_DIR/",
+        *(f"{cache}/openclaw-{os.geteuid()}/" for cache in ("$HOME/.cache", "$XDG_CACHE_HOME")),
+    )
 
     @property
     def agent(self) -> str:
@@ -64,7 +90,8 @@ class OpenClaw(Vendor):
     def main_turn(self, conversation: str | None) -> Launch:
         if self.settings.bypass_permissions:
             raise Invalid("OpenClaw has no switch for `main.bypass_permissions`. Remove it, and set its tool policy.")
-        options = [f"--agent={self.agent}", f"--session-key=agent:{self.agent}:main", *self.settings.args]
+        session = f"fallback-{number}" if (number := self.turn.config.on_fallback) else "main"
+        options = [f"--agent={self.agent}", f"--session-key=agent:{self.agent}:{session}", *self.settings.args]
         if "--local" not in options:
             return Launch(self._argv(self.turn.prompt + self._way_to_the_hub(), options))
         config, env = self._config({"tools": {"toolSearch": False}})
@@ -78,6 +105,16 @@ class OpenClaw(Vendor):
         cleared = {"tools": {"allow": None, "alsoAllow": None}, "mcp": {"servers": None}}
         config, env = self._config({"tools": tools}, self.run_file("cleared.json", json.dumps(cleared)))
         return Launch(self._argv(self.turn.prompt, [f"--config={config}"], "exec"), env)
+
+    def read_error(self, line: str) -> None:
+        """It shows no sign of a retry that worked, so only refusals that keep coming mean a limit."""
+        if "[tools]" in line or classify(line[:1000]) != "limited":
+            return
+        now = time.monotonic()
+        earlier = self._refused_at if self._refused_at and now - self._refused_at[-1] < _RECOVERED_SECS else ()
+        self._refused_at = (*earlier[:2], now)
+        if len(self._refused_at) == 3 and now - self._refused_at[0] >= RETRYING_SECS:
+            self.stall(line, secs=0)
 
     def finish(self, exit_code: int, stderr: str) -> Result:
         result = super().finish(exit_code, stderr)

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 
 from postbell.runner.runtimes.base import Launch
 from postbell.runner.runtimes.providers import provider_of
-from postbell.runner.runtimes.stream import Event, Stream, added, at, parse, text, tokens, usd
+from postbell.runner.runtimes.stream import Event, Stream, added, at, parse, text, tokens, usd, whole
+from postbell.runner.runtimes.trouble import classify
 from postbell.runner.runtimes.vendor import MCP_SERVER, Vendor
 from postbell.wire.base import clip
 from postbell.wire.errors import Invalid
@@ -15,6 +17,7 @@ from postbell.wire.runs import Usage
 # Many failures reach the stream only as "Check server logs", so those go to stderr and into the run's log.
 _HEADLESS = ("run", "--format", "json", "--print-logs", "--log-level", "ERROR")
 _SETTINGS = "OPENCODE_CONFIG_CONTENT"
+_RETRIED = re.compile(r'message="stream error".*?\bAI_\w*Error: ((?:\\.|[^"\\]){1,400})')
 _READING_TOOLS = ("read", "glob", "grep", "list")
 _HEARTBEAT_AGENT = "postbell-heartbeat"
 
@@ -24,7 +27,10 @@ class OpencodeStream(Stream):
 
     def _take(self, event: Event) -> None:
         kind = event.get("type")
+        if kind in ("step_start", "tool_use", "step_finish"):
+            self.finished = kind == "step_finish" and text(event, "part", "reason") == "stop"
         self.conversation = self.conversation or text(event, "sessionID") or None
+        self._acted = self._acted or kind == "tool_use"
         if kind == "text":
             self._last_text = text(event, "part", "text").strip() or self._last_text
         elif kind == "step_finish":
@@ -34,11 +40,17 @@ class OpencodeStream(Stream):
             self.usage = added(self.usage, Usage(read, tokens(counts, "output", "reasoning"), cost))
         elif kind == "error":
             self._error = text(event, "error", "data", "message") or text(event, "error", "name") or "opencode failed."
+            self.status = whole(event, "error", "data", "statusCode")
 
 
 class Opencode(Vendor):
     name = "opencode"
     reader = OpencodeStream
+    sign_in = "opencode auth login"
+    state = (
+        *(f"$HOME/{folder}/opencode/" for folder in (".config", ".cache", ".local/share", ".local/state")),
+        *(f"$XDG_{kind}_HOME/opencode/" for kind in ("CONFIG", "CACHE", "DATA", "STATE")),
+    )
 
     @classmethod
     def one_off(cls, model: str | None, bypass_permissions: bool) -> Launch:
@@ -55,6 +67,11 @@ class Opencode(Vendor):
         agent = {"mode": "primary", "permission": {"*": "deny"} | dict.fromkeys(allowed, "allow")}
         options = ["--agent", _HEARTBEAT_AGENT, f"--title={self.turn.config.name} (Postbell heartbeat)"]
         return self._with_mail({"agent": {_HEARTBEAT_AGENT: agent}}, options)
+
+    def read_error(self, line: str) -> None:
+        """It sleeps through Retry-After, for hours if asked, and only its log says so."""
+        if (found := _RETRIED.search(line[:4000])) and "small=true" not in line and classify(found[1]):
+            self.stall(found[1])
 
     def _with_mail(self, settings: Event, options: list[str]) -> Launch:
         headers = {"Authorization": "Bearer {env:POSTBELL_TOKEN}"}

@@ -2,12 +2,16 @@
 
 import json
 from abc import ABC, abstractmethod
+from datetime import datetime
 from typing import Any
 
 from postbell.wire.base import MAX_NOTE_CHARS, clip, storable
 from postbell.wire.runs import Usage
 
 Event = dict[str, Any]
+
+LINGER_SECS = 10.0
+"""How long a CLI may take to exit once it has given its result."""
 
 _MOST_TOKENS = 2**53
 _MOST_USD = 1e9
@@ -19,6 +23,21 @@ class Stream(ABC):
     def __init__(self) -> None:
         self.conversation: str | None = None
         self.usage = Usage()
+        self.finished = False
+        """It has given its result, and has not gone on working since."""
+        self.status: int | None = None
+        """The provider's HTTP status behind `error`."""
+        self.code = ""
+        """The CLI's own name for `error`."""
+        self.resets_at: datetime | None = None
+        """The end of a usage limit that the CLI says it has met."""
+        self.stray = ""
+        """The last thing that the CLI said for itself outside an event."""
+        self.refusals: str | None = None
+        """The tools that the CLI would not let its model use, and how to allow them."""
+        self.has_mail: bool | None = None
+        """Whether the CLI has Postbell's tools, once it has shown that."""
+        self._acted = False
         self._last_text = ""
         self._error = ""
 
@@ -27,13 +46,20 @@ class Stream(ABC):
         return _as_note(self._last_text)
 
     @property
+    def worked(self) -> bool:
+        """The model has answered, so starting again might repeat something."""
+        return bool(self._acted or self._last_text or self.usage.output_tokens)
+
+    @property
     def error(self) -> str | None:
         return _as_note(self._error)
 
     def feed(self, line: str | bytes) -> None:
-        event = parse(line if isinstance(line, str) else line.decode(errors="replace"))
-        if event is not None:
+        line = line if isinstance(line, str) else line.decode(errors="replace")
+        if (event := parse(line)) is not None:
             self._take(event)
+        elif not line.startswith("{"):
+            self.stray = line[:1000]
 
     @abstractmethod
     def _take(self, event: Event) -> None: ...
@@ -68,6 +94,11 @@ def tokens(value: object, *names: str) -> int:
     """The sum of these fields."""
     counts = (at(value, name) for name in names)
     return min(sum(count for count in counts if type(count) is int and count > 0), _MOST_TOKENS)
+
+
+def whole(value: object, *path: str) -> int | None:
+    found = at(value, *path)
+    return found if type(found) is int else None
 
 
 def usd(value: object, *path: str) -> float | None:

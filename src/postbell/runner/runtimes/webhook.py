@@ -17,6 +17,7 @@ from msgspec import Struct
 from standardwebhooks import Webhook as Signer
 
 from postbell.runner.runtimes.base import Launch, Result, Runtime
+from postbell.runner.runtimes.trouble import classify
 from postbell.wire.errors import Invalid
 
 TIMEOUT_SECS = 15
@@ -52,8 +53,12 @@ class Webhook(Runtime):
 
     def finish(self, exit_code: int, stderr: str) -> Result:
         if exit_code == -signal.SIGALRM:
-            return Result(error=f"The webhook did not answer within {TIMEOUT_SECS} seconds. It should answer at once.")
-        return Result(error=self._verdict) if exit_code else Result(last_text=self._verdict)
+            error = f"The webhook did not answer within {TIMEOUT_SECS} seconds. It should answer at once."
+            return Result(error=error, trouble="outage")
+        if not exit_code:
+            return Result(last_text=self._verdict)
+        trouble = classify(self._verdict or "")
+        return Result(error=self._verdict, trouble=None if trouble == "conversation" else trouble)
 
     def _key(self) -> bytes:
         main = self.turn.config.main

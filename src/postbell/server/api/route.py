@@ -1,62 +1,98 @@
 """An API route as data. The same entry makes its handler and its OpenAPI description, so they cannot drift."""
 
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
-from urllib.parse import parse_qsl
+from functools import cached_property
+from typing import Any, Literal, TypeVar, get_type_hints
+from urllib.parse import parse_qsl, quote
 
 import msgspec
 from litestar import Response
 from litestar.handlers import HTTPRouteHandler
 
-from postbell.hub.capabilities import Caller
+from postbell.hub import steering
+from postbell.hub.alerts import alerts
+from postbell.hub.core.capabilities import Caller
+from postbell.hub.core.operation import Operation
 from postbell.hub.hub import Hub
-from postbell.hub.operation import Operation
-from postbell.server.problems import too_large
+from postbell.server.problems import problem_response, too_large
 from postbell.server.requests import AnyRequest, bearer_of, hub_of
 from postbell.wire.base import MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, explain, parse
-from postbell.wire.errors import Invalid
+from postbell.wire.channels import ALERTS_HEADER
+from postbell.wire.errors import Invalid, PostbellError
+from postbell.wire.plans import Plan, refuse_by_key
+from postbell.wire.steering import NOT_NOW_HEADER, with_new_mail
+
+R = TypeVar("R")
 
 _MAX_JSON_BYTES = 7 * MAX_BODY_BYTES  # JSON may spend six bytes on one of a body's.
 
 
 @dataclass(slots=True)
 class Call:
-    """A request that is authenticated, permitted and decoded. `args` is the path's id, the query, then the body."""
+    """A request that is authenticated and permitted."""
 
     request: AnyRequest
     hub: Hub
     caller: Caller
-    args: list[Any]
 
-    async def run(self, operation: Operation[Any, Any], *args: Any) -> Any:
+    async def run(self, operation: Operation[..., R], *args: Any) -> R:
         return await self.hub.call_once(self.request.headers.get("idempotency-key"), self.caller, operation, *args)
 
 
 @dataclass(frozen=True)
 class Route:
-    """By default it passes `Call.args` to its operation and answers with the result. `serve` does otherwise."""
+    """It calls its operation, or `serve` in its place, with the path's id, the query, then the body.
+
+    That function's signature gives the types of the query, the body and the answer.
+    """
 
     method: Literal["GET", "POST", "DELETE"]
     path: str
     operation: Operation[Any, Any]
     summary: str
-    body: type | None = None
-    query: type | None = None
     status: int = 200
-    serve: Callable[[Call], Awaitable[Any]] | None = None
-    answer: type | None = None
-    """What `serve` returns, if that is not what the operation does."""
+    serve: Callable[..., Awaitable[Any]] | None = None
     media_types: Sequence[str] = ()
     """For an answer that is not JSON."""
 
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return get_type_hints(self.serve or self.operation.run)
+
+    @property
+    def _inputs(self) -> list[Any]:
+        """The parameters after the Act or Call, and after the path's."""
+        return [*self._hints.values()][1 + self.path.count("{") : -1]
+
+    @cached_property
+    def query(self) -> Any:
+        return self._inputs[0] if len(self._inputs) == (1 if self.method == "GET" else 2) else None
+
+    @cached_property
+    def body(self) -> Any:
+        return self._inputs[-1] if self._inputs and self.method != "GET" else None
+
+    @property
+    def answer(self) -> Any:
+        return self._hints["return"]
+
     def handler(self) -> HTTPRouteHandler:
         async def handle(request: AnyRequest) -> Response[Any]:
-            call = await self._admit(request)
-            answer = await (self.serve(call) if self.serve else call.run(self.operation, *call.args))
+            call = Call(request, hub_of(request), await bearer_of(request))
+            try:
+                args = await self._admit(call)
+                answer = await (self.serve(call, *args) if self.serve else call.run(self.operation, *args))
+            except PostbellError as error:
+                refusal = problem_response(request, error)
+                if error.status < 429:  # A client passes over the others, and tries again.
+                    refusal.content = await _steered(call, refusal.content)
+                return refusal
             if isinstance(answer, Response):
                 return answer
-            return Response(msgspec.json.encode(answer), status_code=self.status, media_type="application/json")
+            body, headers = await _steered(call, msgspec.json.encode(answer)), await _alert_line(call)
+            return Response(body, status_code=self.status, media_type="application/json", headers=headers)
 
         return HTTPRouteHandler(
             self.path.replace("}", ":str}"),
@@ -70,8 +106,8 @@ class Route:
     def _max_bytes(self) -> int:
         return MAX_ATTACHMENT_BYTES if self.body is bytes else _MAX_JSON_BYTES
 
-    async def _admit(self, request: AnyRequest) -> Call:
-        hub, caller = hub_of(request), await bearer_of(request)
+    async def _admit(self, call: Call) -> list[Any]:
+        request, hub, caller = call.request, call.hub, call.caller
         args: list[Any] = [*request.path_params.values()]
         if any("\0" in arg for arg in args):
             raise Invalid("The path holds a NUL character. Remove it.")
@@ -82,7 +118,7 @@ class Route:
         if self.body:
             raw = await self._read(request)
             args.append(raw if self.body is bytes else _from_json(self.body, raw))
-        return Call(request, hub, caller, args)
+        return args
 
     async def _ids(self, request: AnyRequest) -> list[str]:
         """The messages that a refused request named in its body, for the audit."""
@@ -99,6 +135,20 @@ class Route:
         return await request.body()
 
 
+async def _steered(call: Call, body: bytes) -> bytes:
+    if not call.caller.run or NOT_NOW_HEADER in call.request.headers:
+        return body
+    return with_new_mail(body, await steering.new_mail(call.hub, call.caller))
+
+
+async def _alert_line(call: Call) -> dict[str, str] | None:
+    if call.caller.kind == "main" and not call.caller.run and ALERTS_HEADER in call.request.headers:
+        with contextlib.suppress(PostbellError):  # The request itself has succeeded, and may have ended this session.
+            if line := await call.hub.call(call.caller, alerts.unheard):
+                return {ALERTS_HEADER: quote(line)}
+    return None
+
+
 def _from_query(kind: type, query_string: bytes) -> Any:
     pairs = parse_qsl(query_string.decode(errors="replace"))
     if len(fields := dict(pairs)) < len(pairs):
@@ -110,6 +160,8 @@ def _from_json(kind: type, raw: bytes) -> Any:
     try:
         return msgspec.json.decode(raw or b"{}", type=kind)
     except msgspec.ValidationError as error:
+        if kind is Plan:
+            refuse_by_key(raw, str(error))
         raise Invalid(explain(kind, str(error))) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Invalid(f"The body is not valid JSON ({error}). Send one JSON object, in UTF-8.", "bad_json") from None

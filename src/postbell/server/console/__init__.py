@@ -1,9 +1,24 @@
 """The web console: pages and forms over the same hub operations as the API."""
 
 from litestar import Router
+from litestar.handlers import HTTPRouteHandler
 
-from postbell.server.console import agents, assets, assign, audit, home, live, login, mail, message, runs, schedules
+from postbell.server.console import (
+    agents,
+    assets,
+    assign,
+    audit,
+    home,
+    live,
+    login,
+    mail,
+    message,
+    runs,
+    schedules,
+    team,
+)
 
-_FRONTS = (login, home, assign, mail, message, audit, agents, runs, schedules, live, assets)
+_FRONTS = (login, home, assign, mail, message, audit, agents, runs, schedules, team, live, assets)
+_HANDLERS = [each for front in _FRONTS for each in vars(front).values() if isinstance(each, HTTPRouteHandler)]
 
-console_router = Router("/", route_handlers=[handler for front in _FRONTS for handler in front.HANDLERS])
+console_router = Router("/", route_handlers=_HANDLERS)

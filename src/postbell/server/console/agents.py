@@ -3,7 +3,13 @@
 import msgspec
 from litestar import Response
 
-from postbell.hub import agents, bridges, jobs, overview_team, resume, runs, schedules, sessions
+from postbell.hub import revoking
+from postbell.hub.bridges import bridges
+from postbell.hub.jobs import jobs
+from postbell.hub.overview import agent_pages
+from postbell.hub.runs import agents, runs
+from postbell.hub.sessions import sessions
+from postbell.hub.work import resume, schedules
 from postbell.server.console.charts import charts
 from postbell.server.console.verdicts import worst_first
 from postbell.server.console.visit import Visit, action, page
@@ -19,14 +25,15 @@ _RECENT = 8
 
 @page("/agents")
 async def agents_page(visit: Visit) -> Response[str]:
-    days = await visit.call(overview_team.trends) if visit.caller.admin else None
-    cards = worst_first(await visit.call(overview_team.cards))
-    return await visit.show("agents.html", cards=cards, charts=days and charts(days))
+    days = await visit.call(agent_pages.trends) if visit.caller.admin else None
+    cards = worst_first(await visit.call(agent_pages.cards))
+    pools = await visit.call(agent_pages.pools)
+    return await visit.show("agents.html", cards=cards, pools=pools, charts=days and charts(days))
 
 
 @page("/agents/{name}")
 async def agent_page(visit: Visit) -> Response[str]:
-    if not (cards := await visit.call(overview_team.cards, visit.target)):
+    if not (cards := await visit.call(agent_pages.cards, visit.target)):
         raise NotFound(f"There is no agent named {clip(visit.target, 65)!r}. The Agents page lists them.")
     card, name = cards[0], cards[0].agent.name
     if not visit.caller.admin:
@@ -34,7 +41,7 @@ async def agent_page(visit: Visit) -> Response[str]:
     return await visit.show(
         "agent.html",
         card=card,
-        charts=charts(await visit.call(overview_team.trends, name)),
+        charts=charts(await visit.call(agent_pages.trends, name)),
         current=visit.request.state["render_current"](await visit.call(resume.resume, name)),
         heartbeat_state=_indented(card.agent.heartbeat_state),
         runs=await visit.call(runs.list_runs, RunQuery(agent=name, limit=_RECENT)),
@@ -64,7 +71,7 @@ async def unpause(visit: Visit) -> Response[str]:
 
 @action("/sessions/{id}/revoke")
 async def revoke(visit: Visit) -> Response[str]:
-    session = await visit.call(sessions.revoke_session, visit.target)
+    session = await visit.call(revoking.revoke_session, visit.target)
     return visit.go_back(f"Revoked {session.id}, a {session.kind} session of {session.member}.")
 
 
@@ -79,6 +86,3 @@ def _indented(state: str | None) -> str | None:
         return state and msgspec.json.format(state, indent=2)
     except (msgspec.DecodeError, RecursionError):
         return state
-
-
-HANDLERS = [agents_page, agent_page, sessions_page, pause, unpause, revoke, retry_bridge]

@@ -17,6 +17,3 @@ async def static_file(request: AnyRequest) -> Response[bytes]:
         raise NotFound("There is no such file. Reload the page.")
     headers = {"Cache-Control": "public, max-age=31536000, immutable"}
     return Response(content, media_type=MEDIA_TYPES[PurePath(name).suffix], headers=headers)
-
-
-HANDLERS = [static_file]

@@ -2,37 +2,37 @@
 
 from litestar import Response
 
-from postbell.hub import inbox, members, sending
-from postbell.server.console.uploads import attached
+from postbell.hub.core import members
+from postbell.hub.mail import inbox
+from postbell.hub.work import sending
 from postbell.server.console.visit import Visit, action, page
 from postbell.wire.base import parse
 from postbell.wire.errors import PostbellError
 from postbell.wire.mail import MessageQuery, Send
 
 
-@page("/assign")
-async def assign_page(visit: Visit) -> Response[str]:
-    return await _form(visit)
-
-
 @action("/assign", files=True)
 async def assign(visit: Visit) -> Response[str]:
     form = visit.fields
     try:
-        files = await attached(visit)
+        files = await visit.attached()
         task = {
-            **form.given("subject", "priority"),
+            **form.given("subject", "priority", "approve", "part_of"),
             "to": form.listed("to"),
             "body": form.text("body"),
             "due": form.moment("due", visit.clock.zone),
             "after": form.listed("after"),
+            "after_end": form.listed("after_end"),
             "expect": form.listed("expect", r"[,;\n]"),
+            "review": form.listed("review"),
             "attachments": files,
+            "once": bool(form.text("once")),
         }
         sent = await visit.call(sending.send, parse(Send, task))
     except PostbellError as error:
         return await _form(visit, error)
-    return visit.go(f"/messages/{sent.id}", f"Sent to {', '.join(sent.to)}.", *sent.warnings)
+    address = f"/messages/{sent.id}"
+    return visit.go(address, f"Sent to {', '.join(sent.to)}.", *sent.warnings, about=(form.text("subject"), address))
 
 
 async def _form(visit: Visit, error: PostbellError | None = None) -> Response[str]:
@@ -47,4 +47,4 @@ async def _form(visit: Visit, error: PostbellError | None = None) -> Response[st
     )
 
 
-HANDLERS = [assign_page, assign]
+assign_page = page("/assign")(_form)

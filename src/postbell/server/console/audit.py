@@ -1,20 +1,25 @@
 """The audit: who did what through which session, as a list, as a file, and verified."""
 
+import time
+from collections.abc import AsyncIterator
 from datetime import timedelta
 from typing import get_args
 
+import msgspec
 from litestar import Response
 from litestar.response import Stream
 
-from postbell.hub import audit, members
-from postbell.hub.verification import Check, verify_step
+from postbell.hub.audit import audit, finished
+from postbell.hub.audit.verification import Check, verify_step
 from postbell.server.console.steps import ACTIONS
 from postbell.server.console.visit import Visit, page
 from postbell.server.export import export_response
-from postbell.wire.audit import AuditQuery, Event, ExportQuery
+from postbell.wire.audit import AuditQuery, Event, ExportFinished, ExportQuery, FinishedQuery, Verification
 from postbell.wire.base import Page, parse
 from postbell.wire.errors import Invalid, NotFound
 from postbell.wire.members import SessionKind
+
+_PROGRESS_SECS = 0.5
 
 
 @page("/audit")
@@ -31,7 +36,7 @@ async def audit_page(visit: Visit) -> Response[str]:
         events=events,
         actions=ACTIONS,
         session_kinds=get_args(SessionKind),
-        members=(await visit.call(members.list_members)).items,
+        names=await visit.call(audit.names),
     )
 
 
@@ -41,22 +46,60 @@ async def export(visit: Visit) -> Stream:
     return await export_response(visit.hub, visit.caller, query)
 
 
+@page("/audit/tasks")
+async def tasks_page(visit: Visit) -> Response[str]:
+    query = parse(FinishedQuery, {**_period(visit), **visit.fields.given("member", "cursor"), "order": "newest"})
+    tasks = await visit.call(finished.list_finished, query)
+    return await visit.show("finished.html", tasks=tasks, names=await visit.call(audit.names))
+
+
+@page("/audit/tasks/export")
+async def export_tasks(visit: Visit) -> Stream:
+    query = parse(ExportFinished, {**_period(visit), **visit.fields.given("member", "format")})
+    return await export_response(visit.hub, visit.caller, query)
+
+
 @page("/audit/verify")
 async def verify(visit: Visit) -> Response[str]:
     try:
         check = Check(visit.fields.text("anchor").strip() or None)
     except Invalid as error:
         return await visit.show("verify.html", error=error, result=None)
-    while not (result := await visit.call(verify_step, check)).finished:
+    if (result := await _check_a_while(visit, check)).finished:
+        return await visit.show("verify.html", result=result)
+    return await visit.show("verify.html", result=result, follow=visit.link("/audit/verify/progress"))
+
+
+@page("/audit/verify/progress")
+async def verify_progress(visit: Visit) -> Stream:
+    """Events that tell how far it is, then one that holds the finished page."""
+    check = Check(visit.fields.text("anchor").strip() or None)
+    first = await _check_a_while(visit, check)
+
+    async def events() -> AsyncIterator[bytes]:
+        result = first
+        while not result.finished:
+            yield f"data: {result.done / max(result.total, 1):.3f}\n\n".encode()
+            result = await _check_a_while(visit, check)
+        finished = await visit.show("verify.html", here="/audit/verify", result=result)
+        yield b"event: finished\ndata: " + msgspec.json.encode(finished.content) + b"\n\n"
+
+    return Stream(events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+
+
+async def _check_a_while(visit: Visit, check: Check) -> Verification:
+    until = time.monotonic() + _PROGRESS_SECS
+    while not (result := await visit.call(verify_step, check)).finished and time.monotonic() < until:
         pass
-    return await visit.show("verify.html", result=result)
+    return result
 
 
 def _filters(visit: Visit) -> dict[str, object]:
+    named = visit.fields.given("member", "session_kind", "action", "message")
+    return {**named, **_period(visit), "notes": bool(visit.fields.text("notes"))}
+
+
+def _period(visit: Visit) -> dict[str, object]:
     """Dates are days on the viewer's calendar, and both ends count."""
     since, until = (visit.fields.moment(name, visit.clock.zone) for name in ("since", "until"))
-    named = visit.fields.given("member", "session_kind", "action", "message")
-    return {**named, "since": since, "until": until and until + timedelta(days=1)}
-
-
-HANDLERS = [audit_page, export, verify]
+    return {"since": since, "until": until and until + timedelta(days=1)}

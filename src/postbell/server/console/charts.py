@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from postbell.hub.overview_team import Day
+from postbell.hub.overview.agent_pages import Day
 from postbell.server.console.times import brief
 
 HEIGHT = 56
@@ -41,10 +41,8 @@ def dollars(amount: float) -> str:
 
 def _chart(title: str, days: Sequence[Day], values: Sequence[float | None], word: Callable[[float], str]) -> Chart:
     highest = max((value for value in values if value is not None), default=None)
-    bars = [
-        Bar(f"{day.date.day} {day.date:%b}", "none", 0)
-        if value is None
-        else Bar(f"{day.date.day} {day.date:%b}", word(value), max(HEIGHT * value / (highest or 1), _LEAST_HEIGHT))
-        for day, value in zip(days, values, strict=True)
-    ]
+    bars = []
+    for day, value in zip(days, values, strict=True):
+        height = 0 if value is None else max(HEIGHT * value / (highest or 1), _LEAST_HEIGHT)
+        bars.append(Bar(f"{day.date.day} {day.date:%b}", "none" if value is None else word(value), height))
     return Chart(title, bars, None if highest is None else word(highest))

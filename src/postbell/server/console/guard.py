@@ -1,4 +1,8 @@
-"""What keeps other sites out: the Host and Origin checks, the cookie, the CSRF token and the response headers."""
+"""What keeps other sites out: the Host and Origin checks, the cookie, the CSRF token and the response headers.
+
+Browsers send a host's cookies to all its ports, and a server there could replay whatever it gets. So the cookie holds
+only half of a sign-in's token. The other half, the key, is in localStorage, which does belong to one port.
+"""
 
 import hmac
 import ipaddress
@@ -22,6 +26,9 @@ HEADERS = {
     "X-Frame-Options": "DENY",
     "Cache-Control": "no-store",
 }
+
+_COOKIE_CHARS = 24
+"""`pb_` and 126 of a token's 256 bits."""
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -52,8 +59,46 @@ def check_origin(request: AnyRequest) -> None:
         )
 
 
+def halves(session_token: str) -> tuple[str, str]:
+    """What goes in the cookie, and the key."""
+    return session_token[:_COOKIE_CHARS], session_token[_COOKIE_CHARS:]
+
+
+def session_token(request: AnyRequest) -> str | None:
+    cookie, key = read_cookie(request, "session"), _key(request)
+    return cookie + key if cookie and key else None
+
+
+def lacks_key(request: AnyRequest) -> bool:
+    """True of a signed-in browser that follows a link, since no script can add to that request."""
+    return request.method == "GET" and bool(read_cookie(request, "session")) and not _key(request)
+
+
+def _key(request: AnyRequest) -> str:
+    """A form and an event stream cannot set a header."""
+    return request.headers.get("postbell-key") or request.query_params.get("key", "")
+
+
+def sign_notice(session_token: str, notice: str) -> str:
+    """Another port can also set this site's cookies, and must not get to speak as the console."""
+    return f"{_mac(session_token, f'notice {notice}')}.{notice.encode().hex()}"
+
+
+def read_notice(request: AnyRequest, session_token: str) -> str:
+    cookie = read_cookie(request, "notice")
+    try:
+        notice = bytes.fromhex(cookie.partition(".")[2]).decode()
+    except ValueError:
+        return ""
+    return notice if hmac.compare_digest(sign_notice(session_token, notice).encode(), cookie.encode()) else ""
+
+
 def csrf_token(session_token: str) -> str:
-    return hmac.new(session_token.encode(errors="replace"), b"csrf", "sha256").hexdigest()
+    return _mac(session_token, "csrf")
+
+
+def _mac(session_token: str, text: str) -> str:
+    return hmac.new(session_token.encode(errors="replace"), text.encode(errors="replace"), "sha256").hexdigest()
 
 
 def check_csrf(session_token: str, given: str) -> None:

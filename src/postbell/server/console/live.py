@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from litestar.response import Stream
 
-from postbell.hub import sessions, signals
+from postbell.hub.core import signals
+from postbell.hub.sessions import sessions
 from postbell.server.console.visit import Visit, page
 from postbell.wire.errors import PostbellError
 
@@ -28,6 +29,3 @@ async def _changes(visit: Visit) -> AsyncIterator[bytes]:
             await asyncio.sleep(_LEAST_GAP_SECS)
             await listener.wait(_MOST_GAP_SECS)
             await visit.call(sessions.whoami)
-
-
-HANDLERS = [events]

@@ -4,11 +4,12 @@ from contextlib import suppress
 
 from litestar import Response
 
-from postbell.hub import logins, sessions
+from postbell.hub import revoking
+from postbell.hub.sessions import logins
 from postbell.server.console import guard
 from postbell.server.console.forms import Fields, read_form
 from postbell.server.console.rendering import render
-from postbell.server.console.visit import Visit, action, admit, local, public, redirect
+from postbell.server.console.visit import Visit, action, admit, local, public, redirect, shell
 from postbell.server.requests import AnyRequest, hub_of
 from postbell.wire.errors import Forbidden, PostbellError, Unauthorized
 from postbell.wire.members import OpenedSession
@@ -18,11 +19,13 @@ _UNSENT = "You were signed out, so that form was not sent. Sign in from another 
 
 @public("GET", "/login")
 async def login_page(request: AnyRequest) -> Response[str]:
+    if guard.lacks_key(request):
+        return shell()
     hub, query = hub_of(request), Fields.decode(request.scope["query_string"])
     error = Unauthorized(_UNSENT) if query.text("unsent") else None
     if code := query.text("code"):
         try:
-            maker = await hub.look(logins.maker_of, code)
+            maker = await hub.read_unchecked(logins.maker_of, code)
             return await _enter(request, await hub.call(maker, logins.sign_in, code), query)
         except Unauthorized as refusal:
             error = refusal
@@ -47,7 +50,7 @@ async def sign_in(request: AnyRequest) -> Response[str]:
 
 @action("/logout")
 async def sign_out(visit: Visit) -> Response[str]:
-    await visit.call(sessions.revoke_session, visit.caller.session or "")
+    await visit.call(revoking.revoke_session, visit.caller.session or "")
     response = redirect("/login")
     guard.set_cookie(visit.request, response, "session", "", 0)
     return response
@@ -57,15 +60,13 @@ async def _enter(request: AnyRequest, opened: OpenedSession, fields: Fields) -> 
     # The browser is about to forget its earlier session, which would otherwise stay open for weeks.
     with suppress(Unauthorized, Forbidden):
         earlier = await admit(request)
-        await earlier.call(sessions.revoke_session, earlier.caller.session or "")
-    response = redirect(local(fields.text("next")))
-    guard.set_cookie(request, response, "session", opened.token, logins.SESSION_SECS)
+        await earlier.call(revoking.revoke_session, earlier.caller.session or "")
+    cookie, key = guard.halves(opened.token)
+    response = shell(key, local(fields.text("next")))
+    guard.set_cookie(request, response, "session", cookie, logins.SESSION_SECS)
     return response
 
 
 def _form(fields: Fields, error: PostbellError | None) -> Response[str]:
     page = render("login.html", error=error, next=local(fields.text("next")))
     return Response(page, media_type="text/html", status_code=error.status if error else 200)
-
-
-HANDLERS = [login_page, sign_in, sign_out]

@@ -2,14 +2,17 @@
 
 import functools
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup, escape
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
+    from markdown_it.token import Token
 
 _MARKDOWN_CHARS = 30_000
+_MAX_GROWTH = 40
 _TAGS = {"p", "br", "hr", "a", "em", "strong", "s", "code", "pre", "blockquote", "ul", "ol", "li", "h3", "h4"}
 _TABLE_TAGS = {"table", "thead", "tbody", "tr", "th", "td"}
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f]")
@@ -20,7 +23,7 @@ def markdown(text: str) -> Markup:
     if len(text) <= _MARKDOWN_CHARS:
         return _rendered(text)
     cut = text.rfind("\n", 0, _MARKDOWN_CHARS) + 1
-    return _rendered(text[:cut]) + Markup("<pre>{}</pre>").format(text[cut:])
+    return _rendered(text[:cut]) + _as_written(text[cut:])
 
 
 def advice(text: str) -> Markup:
@@ -38,19 +41,60 @@ def printed(output: str) -> str:
     return _TERMINAL_CODES.sub("", re.sub(r"\r\n?", "\n", output))
 
 
+class _Overgrown(Exception):
+    pass
+
+
+class _Blocks(list["Token"]):
+    """Stops the parser part way: it pads each short row of a table, so a few lines can make millions of cells."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+
+    def append(self, token: "Token") -> None:
+        if len(self) >= self._most:
+            raise _Overgrown
+        super().append(token)
+
+
 @functools.lru_cache(maxsize=128)
 def _rendered(text: str) -> Markup:
+    """Text that would grow out of proportion is shown as it was written."""
+    with suppress(_Overgrown):
+        html = _sanitised(_parser().renderer.render(_parsed(text), _parser().options, {}))
+        if len(html.encode()) < _MAX_GROWTH * len(text) or not html:
+            return Markup(html)
+    return _as_written(text)
+
+
+def _as_written(text: str) -> Markup:
+    return Markup("<pre>{}</pre>").format(text)
+
+
+def _parsed(text: str) -> list["Token"]:
+    from markdown_it.rules_core import StateCore
+
+    state = StateCore(text, _parser(), {})
+    state.tokens = _Blocks(len(text) + 1000)
+    _parser().core.process(state)
+    # Each use of a reference repeats its address and title.
+    spans = (span for block in state.tokens for span in block.children or ())
+    if sum(len(str(value)) for span in spans for value in span.attrs.values()) > _MAX_GROWTH * len(text):
+        raise _Overgrown
+    return state.tokens
+
+
+def _sanitised(html: str) -> str:
     import nh3
 
-    html = nh3.clean(
-        _parser().render(text),
+    return nh3.clean(
+        html,
         tags=_TAGS | _TABLE_TAGS,
         attributes={"a": {"href"}, "ol": {"start"}},
         url_schemes={"http", "https", "mailto"},
         url_relative="deny",
         link_rel="noopener noreferrer nofollow",
     )
-    return Markup(html)
 
 
 @functools.cache

@@ -6,8 +6,9 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from postbell.server.console import charts, prose, steps, times, verdicts
+from postbell.server.console import charts, graph, prose, steps, times, verdicts, wording
 from postbell.server.console.static_files import static_url
+from postbell.wire.digest import STOPPAGES
 from postbell.wire.mail import OPEN_STATES, PRIORITIES
 
 
@@ -29,6 +30,8 @@ def _environment() -> Environment:
         markdown=prose.markdown, advice=prose.advice, printed=prose.printed, unmarked=prose.unmarked
     )
     environment.filters.update(brief=times.brief, dollars=charts.dollars, phrase=steps.phrase, remark=steps.remark)
+    environment.filters.update(reworded=wording.for_the_console)
     environment.globals.update(static_url=static_url, alive=verdicts.alive, work=verdicts.work)
-    environment.globals.update(PRIORITIES=PRIORITIES, OPEN_STATES=OPEN_STATES)
+    environment.globals.update(PRIORITIES=PRIORITIES, OPEN_STATES=OPEN_STATES, STOPPAGES=STOPPAGES)
+    environment.globals.update(graph=graph.graph, BOX_WIDTH=graph.WIDTH, BOX_HEIGHT=graph.HEIGHT)
     return environment

@@ -2,11 +2,12 @@
 
 from litestar import Response
 
-from postbell.hub import jobs, runs
+from postbell.hub.jobs import jobs
+from postbell.hub.runs import runs, stopping
 from postbell.server.console.visit import Visit, action, page
 from postbell.wire.base import parse
 from postbell.wire.jobs import JobQuery
-from postbell.wire.runs import RunQuery
+from postbell.wire.runs import RunQuery, StopRun
 
 _JOBS_PER_PAGE = 25
 
@@ -23,6 +24,12 @@ async def run_page(visit: Visit) -> Response[str]:
     return await visit.show("run.html", run=run, log=await visit.call(runs.run_logs, run.id))
 
 
+@action("/runs/{id}/stop")
+async def stop_run(visit: Visit) -> Response[str]:
+    run = await visit.call(stopping.stop_run, visit.target, parse(StopRun, visit.fields.given("reason")))
+    return visit.go_back(f"Stopping {run.id}, a {run.kind} run of {run.agent}.", about=(run.id, f"/runs/{run.id}"))
+
+
 @page("/jobs")
 async def jobs_page(visit: Visit) -> Response[str]:
     query = parse(JobQuery, {**visit.fields.given("member", "status", "cursor"), "limit": _JOBS_PER_PAGE})
@@ -37,7 +44,4 @@ async def job_page(visit: Visit) -> Response[str]:
 @action("/jobs/{id}/cancel")
 async def cancel_job(visit: Visit) -> Response[str]:
     job = await visit.call(jobs.cancel_job, visit.target)
-    return visit.go_back(f"Asked the supervisor of {job.id} to stop it.")
-
-
-HANDLERS = [runs_page, run_page, jobs_page, job_page, cancel_job]
+    return visit.go_back(f"Asked the supervisor of {job.id} to stop it.", about=(job.summary, f"/jobs/{job.id}"))

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from postbell.hub.overview_team import Card
+from postbell.hub.overview.agent_pages import Card
 
 
 class Verdict(NamedTuple):
@@ -10,17 +10,24 @@ class Verdict(NamedTuple):
     tone: Literal["bad", "warn", "busy", "good", "plain"]
 
 
+_ALIVE = {
+    "paused": Verdict("Paused", "warn"),
+    "breaker_open": Verdict("Breaker open", "bad"),
+    "misconfigured": Verdict("Cannot start", "bad"),
+    "resting": Verdict("Resting", "warn"),
+    "signed_out": Verdict("Signed out", "bad"),
+    "running": Verdict("Running", "good"),
+    "connected": Verdict("Connected", "good"),
+    "idle": Verdict("Ready", "good"),
+}
+
+
 def alive(card: Card) -> Verdict:
-    agent = card.agent
-    if agent.breaker:
-        return Verdict("Paused", "warn") if agent.breaker == "paused" else Verdict("Breaker open", "bad")
-    if agent.problem:
-        return Verdict("Cannot start", "bad")
-    if agent.seat:
-        return Verdict("Running" if agent.seat.startswith("run-") else "Connected", "good")
-    if agent.reachable:
-        return Verdict("Ready", "good")
-    return Verdict("Unreachable", "bad" if agent.backlog else "plain")
+    if card.agent.condition == "unreachable":
+        return Verdict("Unreachable", "bad" if card.agent.backlog else "plain")
+    if card.agent.condition == "idle" and card.agent.heartbeat_stopped:
+        return Verdict("Heartbeat stopped", "warn")
+    return _ALIVE[card.agent.condition]
 
 
 def work(card: Card) -> Verdict:
@@ -32,7 +39,7 @@ def work(card: Card) -> Verdict:
     if not agent.backlog:
         return Verdict("Idle", "plain")
     rung, answered = agent.last_ring_at, agent.last_answer_at
-    if rung and not agent.seat and (answered is None or answered < rung):
+    if rung and not (agent.seat or agent.resting_until) and (answered is None or answered < rung):
         return Verdict("No answer", "warn")
     return Verdict("Waiting", "plain")
 

@@ -7,16 +7,17 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, ParamSpec, TypeVar
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, urlencode
 
 import msgspec
 from litestar import Response
 from litestar.handlers import HTTPRouteHandler
 
-from postbell.hub import overview
-from postbell.hub.capabilities import Caller
+from postbell.hub.core.capabilities import Caller
+from postbell.hub.core.operation import Operation
 from postbell.hub.hub import Hub
-from postbell.hub.operation import Operation
+from postbell.hub.mail import attachments
+from postbell.hub.overview import needs
 from postbell.server.console import guard
 from postbell.server.console.forms import MAX_FORM_BYTES, MAX_TEXT_BYTES, Fields, read_form
 from postbell.server.console.rendering import render
@@ -31,6 +32,14 @@ R = TypeVar("R")
 Answer = Awaitable[Response[Any]]
 
 _NOTICE_BYTES = 1000
+
+
+class Notice(msgspec.Struct, array_like=True):
+    """What a form did. `about` is the name and address of what it acted on, and `nonce` tells which form it was."""
+
+    lines: list[str]
+    about: tuple[str, str] | None
+    nonce: str
 
 
 @dataclass
@@ -57,12 +66,33 @@ class Visit:
             key = hashlib.sha256(msgspec.msgpack.encode((nonce, operation.name, args, kwargs))).hexdigest()
         return await self.hub.call_once(key, self.caller, operation, *args, **kwargs)
 
+    async def attached(self) -> list[str]:
+        """Store the files, and return their ids with those of the files kept from an earlier try.
+
+        No page can refill a file field, so each stored file becomes a `kept` field, "ID NAME", for a refused
+        form to show. A file that is chosen again replaces the kept one.
+        """
+        error_of_one = None
+        chosen = {name.strip() for name, _ in self.fields.files}
+        self.fields.pairs = [
+            (key, value) for key, value in self.fields.pairs if key != "kept" or value.partition(" ")[2] not in chosen
+        ]
+        for name, content in self.fields.files:
+            try:
+                stored = await self.call(attachments.attach, name, content)
+                self.fields.pairs.append(("kept", f"{stored.id} {stored.name}"))
+            except PostbellError as error:
+                error_of_one = type(error)(f"{name[:80]} was not attached. {error.detail}", error.code)
+        if error_of_one:
+            raise error_of_one
+        return [kept.partition(" ")[0] for kept in self.fields.all("kept")]
+
     async def show(
         self, template: str, *, here: str | None = None, error: PostbellError | None = None, **context: Any
     ) -> Response[str]:
         """`here` is the page's address, for when a refused form brought it back under another."""
         refreshing = "hx-request" in self.request.headers
-        notice = "" if refreshing else guard.read_cookie(self.request, "notice")
+        notice = "" if refreshing else guard.read_notice(self.request, self.token)
         page = await asyncio.to_thread(
             render,
             template,
@@ -78,7 +108,7 @@ class Visit:
             refused=self.request.url.path if self.posted else None,
             link=self.link,
             error=error,
-            notice=unquote(notice).splitlines(),
+            notice=msgspec.json.decode(notice, type=Notice) if notice else None,
         )
         response = Response(page, media_type="text/html", status_code=error.status if error else 200)
         if notice:
@@ -91,14 +121,16 @@ class Visit:
         query = urlencode({name: value for name, value in filters.items() if value})
         return (path or quote(self.request.url.path)) + (f"?{query}" if query else "")
 
-    def go(self, address: str, *notice: str) -> Response[str]:
+    def go(self, address: str, *lines: str, about: tuple[str, str] | None = None) -> Response[str]:
         response = redirect(address)
-        text = "\n".join(notice).encode()[:_NOTICE_BYTES].decode(errors="ignore")
-        guard.set_cookie(self.request, response, "notice", quote(text, safe=""), 60)
+        text = "\n".join(lines).encode()[:_NOTICE_BYTES].decode(errors="ignore")
+        notice = Notice(text.splitlines(), about and (clip(about[0], 100), about[1]), self.fields.text("nonce")[:16])
+        signed = guard.sign_notice(self.token, msgspec.json.encode(notice).decode())
+        guard.set_cookie(self.request, response, "notice", signed, 60)
         return response
 
-    def go_back(self, *notice: str) -> Response[str]:
-        return self.go(local(self.fields.text("back")), *notice)
+    def go_back(self, *lines: str, about: tuple[str, str] | None = None) -> Response[str]:
+        return self.go(local(self.fields.text("back")), *lines, about=about)
 
 
 def page(path: str) -> Callable[[Callable[[Visit], Answer]], HTTPRouteHandler]:
@@ -121,9 +153,7 @@ def public(method: Any, path: str, *, files: bool = False) -> Callable[[Callable
                 await hub_of(request).ready.wait()
                 response = await serve(request)
             except PostbellError as error:
-                response = Response(
-                    render("refusal.html", error=error), media_type="text/html", status_code=error.status
-                )
+                response = refusal(error)
             response.headers = guard.HEADERS | response.headers
             return response
 
@@ -136,16 +166,18 @@ def public(method: Any, path: str, *, files: bool = False) -> Callable[[Callable
 
 async def admit(request: AnyRequest) -> Visit:
     hub = hub_of(request)
-    if not (token := guard.read_cookie(request, "session")):
+    if not (token := guard.session_token(request)):
         raise Unauthorized("Sign in first.")
     caller = await hub.authenticate(token)
-    inbox_size = await hub.call(caller, overview.inbox_size)
+    inbox_size = 0 if caller.auditor else await hub.call(caller, needs.inbox_size)
     zone = viewer_zone(request.cookies.get("postbell_zone", ""), hub.settings.timezone)
     return Visit(request, hub, caller, token, inbox_size, Clock(datetime.fromtimestamp(hub.clock(), UTC), zone))
 
 
 def _signed_in(serve: Callable[[Visit], Answer], *, files: bool) -> Callable[[AnyRequest], Answer]:
     async def guarded(request: AnyRequest) -> Response[Any]:
+        if guard.lacks_key(request):
+            return shell()
         try:
             visit = await admit(request)
         except Unauthorized:
@@ -175,12 +207,22 @@ def _to_login(request: AnyRequest) -> Response[str]:
     return redirect("/login" if wanted == "/" else f"/login?{urlencode({'next': wanted})}")
 
 
+def refusal(error: PostbellError) -> Response[str]:
+    page = render("refusal.html", error=error)
+    return Response(page, media_type="text/html", status_code=error.status, headers=guard.HEADERS)
+
+
+def shell(key: str = "", next_address: str = "") -> Response[str]:
+    return Response(render("shell.html", key=key, next=next_address), media_type="text/html")
+
+
 def redirect(address: str) -> Response[str]:
     return Response("", status_code=303, headers={"Location": address}, media_type="text/plain")
 
 
 def address_of(request: AnyRequest) -> str:
-    query = request.scope["query_string"].decode(errors="replace")
+    pairs = request.scope["query_string"].decode(errors="replace").split("&")
+    query = "&".join(pair for pair in pairs if not pair.startswith("key="))
     return quote(request.url.path) + (f"?{query}" if query else "")
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from litestar import Request, asgi
 from litestar.types import Receive, Scope, Send
 
-from postbell.hub import sessions
+from postbell.hub.sessions import sessions
 from postbell.server.requests import AnyRequest, bearer_of, hub_of
 from postbell.wire.errors import Forbidden, Invalid
 

@@ -8,10 +8,13 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from postbell import __version__
-from postbell.hub.capabilities import Caller
+from postbell.hub import steering
+from postbell.hub.core.capabilities import Caller
 from postbell.hub.hub import Hub
+from postbell.server.mcp import views
 from postbell.server.mcp.tools import Tool, call_tool, offered
 from postbell.wire.errors import PostbellError
+from postbell.wire.steering import HEADING
 
 _MAX_REQUEST_BYTES = 8 * 1024 * 1024
 
@@ -25,6 +28,12 @@ async def serve(hub: Hub, caller: Caller, key: str | None, scope: Any, receive: 
         return types.ListToolsResult(tools=[_listed(tool) for tool in offered(caller)])
 
     async def on_call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        result = await answer(params)
+        if mail := await steering.new_mail(hub, caller):
+            result.content.append(types.TextContent(type="text", text=f"{HEADING}\n{views.DATA}{views.as_text(mail)}"))
+        return result
+
+    async def answer(params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             return _result(await call_tool(hub, caller, key, params.name, params.arguments or {}))
         except PostbellError as error:

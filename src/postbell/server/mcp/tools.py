@@ -1,22 +1,31 @@
 """The tools: each is a hub operation under its CLI verb. This module knows nothing of the protocol."""
 
 import functools
+import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
 
-from postbell.hub import attachments, deliveries, directing, inbox, jobs, reports, resume, sending, sessions
-from postbell.hub.capabilities import Caller
+from postbell.hub.core import members
+from postbell.hub.core.capabilities import Caller
+from postbell.hub.core.operation import Operation
 from postbell.hub.hub import Hub
-from postbell.hub.operation import Operation
+from postbell.hub.jobs import jobs
+from postbell.hub.mail import attachments, inbox
+from postbell.hub.overview import goals
+from postbell.hub.sessions import sessions
+from postbell.hub.waking import leads
+from postbell.hub.work import deliveries, directing, plans, reports, resume, sending
 from postbell.server.mcp import views
 from postbell.wire import mail
 from postbell.wire.base import MAX_BODY_BYTES, Count, Id, Input, Nothing, Ref, clip, parse
-from postbell.wire.errors import Invalid, NotFound
+from postbell.wire.errors import Forbidden, Invalid, NotFound
 from postbell.wire.jobs import JobQuery, Summarise
+from postbell.wire.plans import Plan, parse_plan
 
 _LIST_ITEMS = 20
 _MAX_LIST_ITEMS = 100
@@ -63,8 +72,14 @@ async def _list(call: Call) -> object:
 async def _show(call: Call) -> object:
     request, message = call.request(), await call.run(call.id)
     if request.attachment is None:
-        return views.message_page(message, request.offset)
-    files = [*message.attachments, *(file for delivery in message.deliveries for file in delivery.attachments)]
+        page = views.message_page(message, request.offset)
+        if message.parts and not request.offset:
+            with suppress(Forbidden):  # A task that only waited for the goal sees its result, and not its parts.
+                page |= views.goal_page(await call.hub.call(call.caller, goals.show_goal, message.id))
+        return page
+    results = [result for gate in message.gates for result in gate.results]
+    holders: list[Any] = [message, *message.deliveries, *results, *message.attempts]
+    files = [file for holder in holders for file in holder.attachments]
     found = next((file for file in files if request.attachment in (file.id, file.name)), None)
     if found is None:
         raise NotFound(f"{message.id} has no attachment {request.attachment!r}. Show the message to see its files.")
@@ -82,8 +97,23 @@ async def _send(call: Call) -> object:
     return await call.run(await _with_files(call, reply_to=call.id))
 
 
+async def _plan(call: Call) -> object:
+    if not call.fields.keys() & {"part_of", "subject"}:
+        call.fields["part_of"] = call.id or (call.caller.run and await call.hub.call(call.caller, leads.lead_id))
+    return await call.run(parse_plan({"part_of": call.id} | call.fields))
+
+
 async def _done(call: Call) -> object:
+    if call.caller.run and call.id:
+        _refuse_echo(await call.hub.call(call.caller, inbox.show, call.id), call.fields.get("summary"))
     return await call.run(call.id, await _with_files(call))
+
+
+def _refuse_echo(task: mail.Message, summary: object) -> None:
+    """A small model often hands the request back, which would close a task that nobody did."""
+    said, *asked = (re.findall(r"\w+", str(text).casefold()) for text in (summary or "", task.subject, task.body))
+    if task.kind == "task" and said and said in (*asked, asked[0] + asked[1]):
+        raise Invalid("That only repeats the task, which is still open. Work it out, then give `done` the answer.")
 
 
 async def _with_files(call: Call, **more: object) -> Any:
@@ -102,7 +132,10 @@ async def _with_files(call: Call, **more: object) -> Any:
 
 @dataclass(frozen=True)
 class Tool:
-    """`arguments` are `id`, `files` and fields of `request`, with a ! on those that are required."""
+    """`arguments` are `id`, `files` and fields of `request`, with a ! on those that are required.
+
+    `id*` is the run's lead task if it is left out. An argument with a ? is taken, but is too rare to be listed.
+    """
 
     name: str
     operation: Operation[Any, Any]
@@ -112,19 +145,25 @@ class Tool:
     perform: Callable[[Call], Awaitable[object]] = _plain
 
     @functools.cached_property
-    def schema(self) -> dict[str, Any]:
+    def accepted(self) -> dict[str, Any]:
         """Types alone. Every turn of every agent pays for these bytes, and the hub checks the limits anyway."""
         known = msgspec.json.schema(self.request)["$defs"][self.request.__name__]["properties"]
         known |= {"id": {"type": "string"}, "files": {"type": "object", "additionalProperties": {"type": "string"}}}
-        words = self.arguments.split()
-        schema = {"type": "object", "properties": {word.rstrip("!"): _bare(known[word.rstrip("!")]) for word in words}}
-        required = [word[:-1] for word in words if word.endswith("!")]
-        return schema | ({"required": required} if required else {})
+        return {name: _bare(known[name]) for name in (word.rstrip("!*?") for word in self.arguments.split())}
+
+    @functools.cached_property
+    def schema(self) -> dict[str, Any]:
+        listed = {name: kind for name, kind in self.accepted.items() if name not in self.marked("?")}
+        required = self.marked("!")
+        return {"type": "object", "properties": listed} | ({"required": required} if required else {})
+
+    def marked(self, mark: str) -> list[str]:
+        return [word[:-1] for word in self.arguments.split() if word.endswith(mark)]
 
 
 def _bare(schema: dict[str, Any]) -> dict[str, Any]:
     schema = next(option for option in schema.get("anyOf", [schema]) if option.get("type") != "null")
-    bare = {"type": schema.get("type", "string")}
+    bare = {"type": schema.get("type", "object" if "$ref" in schema else "string")}
     bare |= {key: schema[key] for key in ("enum", "additionalProperties") if key in schema}
     return bare | ({"items": _bare(schema["items"])} if "items" in schema else {})
 
@@ -133,31 +172,39 @@ _FILES = "files maps file names to their text."
 
 # fmt: off
 TOOLS = {tool.name: tool for tool in (
-    Tool("whoami", sessions.whoami, Nothing, "", "Who you are and what this session may do."),
-    Tool("resume", resume.resume, Nothing, "", "Your claimed, pending, blocked and delegated work, with next steps."),
-    Tool("inbox", inbox.inbox, mail.InboxQuery, "state limit cursor", "Your open mail, most urgent first.", _list),
-    Tool("sent", inbox.sent, mail.MessageQuery, "limit cursor", "Mail you sent, and its state.", _list),
-    Tool("search", inbox.search, mail.MessageQuery, "q! limit cursor", "Find your mail by its words.", _list),
-    Tool("show", inbox.show, _Show, "id! offset attachment",
+    Tool("whoami", sessions.whoami, Nothing, "", "Who you are."),
+    Tool("members", members.list_members, Nothing, "", "Your teammates, and what each is for."),
+    Tool("resume", resume.resume, Nothing, "", "Your open and delegated work, with next steps."),
+    Tool("inbox", inbox.inbox, mail.InboxQuery, "state? limit? cursor", "Your open mail, most urgent first.", _list),
+    Tool("sent", inbox.sent, mail.MessageQuery, "limit? cursor", "Mail you sent, and its state.", _list),
+    Tool("search", inbox.search, mail.MessageQuery, "q! limit? cursor", "Find your mail by its words.", _list),
+    Tool("show", inbox.show, _Show, "id* offset attachment",
          "Read a message, or its attachment by name. Long text continues at next_offset.", _show),
-    Tool("send", sending.send, mail.Send, "to! subject! body kind priority due after expect files notify",
-         f"Send a task (default) or note. due: RFC 3339. after: ids to wait for. expect: files owed back. {_FILES}",
-         _send),
-    Tool("reply", sending.send, mail.Send, "id! body! files", "Answer a message with a note. It stays open.", _send),
-    Tool("claim", deliveries.claim, mail.Claim, "id! lease_seconds estimate_seconds", "Take a message to work on."),
-    Tool("progress", deliveries.progress, mail.Progress, "id! note!", "Record the next step and renew the claim."),
-    Tool("block", deliveries.block, mail.Block, "id! reason! on", "Wait. on: ids of messages or jobs to wait for."),
-    Tool("done", deliveries.done, mail.Done, "id! summary files attachments attempt",
-         f"Close finished work. A task needs a summary, and each file it expects. {_FILES}", _done),
-    Tool("fail", deliveries.fail, mail.Fail, "id! reason!", "Close work that you cannot or will not do."),
-    Tool("cancel", directing.cancel, mail.Direct, "id! recipient reason", "Withdraw a message you sent."),
-    Tool("reassign", directing.reassign, mail.Reassign, "id! to! recipient reason", "Move a task you sent."),
-    Tool("reopen", directing.reopen, mail.Direct, "id! recipient reason", "Reopen a closed message you sent."),
-    Tool("job_check", jobs.list_jobs, JobQuery, "id status summary_state cursor",
+    Tool("send", sending.send, mail.Send,
+         "to! subject! body kind priority due after after_end approve review expect files once part_of notify?",
+         "Send a task (default) or note. due: RFC 3339. after: ids that must succeed first. after_end: ids that must "
+         "end. approve: a person who must agree. review: who checks it. "
+         f"once: never retry. expect: files owed back. {_FILES}", _send),
+    Tool("plan", plans.plan, Plan, "tasks! part_of review subject? id? body? to? due? priority? dry_run?",
+         "Split your task (or part_of) into tasks, each with a key and send's arguments; after takes keys. "
+         "You are rung when they end.", _plan),
+    Tool("reply", sending.send, mail.Send, "id* body! files", "Answer a message with a note. It stays open.", _send),
+    Tool("claim", deliveries.claim, mail.Claim, "id* lease_seconds? estimate_seconds", "Take other mail to work on."),
+    Tool("progress", deliveries.progress, mail.Progress, "id* note!", "Record the next step of long work."),
+    Tool("block", deliveries.block, mail.Block, "id* reason! on", "Wait. on: ids of messages or jobs to wait for."),
+    Tool("done", deliveries.done, mail.Done, "id* summary files attachments? attempt? verdict",
+         f"Finish your task, or the message id. summary: the answer or result itself. {_FILES}", _done),
+    Tool("fail", deliveries.fail, mail.Fail, "id* reason!", "Close work that you cannot or will not do."),
+    Tool("cancel", directing.cancel, mail.Direct, "id! recipient? reason", "Withdraw a message you sent."),
+    Tool("reassign", directing.reassign, mail.Reassign, "id! to! recipient? reason", "Move a task you sent or got."),
+    Tool("reopen", directing.reopen, mail.Direct, "id! recipient? reason", "Reopen what you sent."),
+    Tool("edit", directing.edit, mail.Edit, "id! priority due", "Edit what you sent."),
+    Tool("waive", directing.waive, mail.Waive, "id! on! reason!", "Let a task you sent start without the id on."),
+    Tool("job_check", jobs.list_jobs, JobQuery, "id status? summary_state cursor?",
          "List your background jobs, or give an id for one job and its output.", _job_check),
     Tool("job_summary", jobs.summarise_job, Summarise, "id! message!", "Say what an ended job's result means."),
-    Tool("report", reports.report, mail.Report, "key! text!",
-         "Tell the main session of a finding. Use the same short key each time for the same finding."),
+    Tool("report", reports.report, mail.Report, "key! text! urgent",
+         "Tell the main session of a finding. Keep one short key per finding. urgent may wake a person."),
 )}
 # fmt: on
 
@@ -178,12 +225,19 @@ async def call_tool(hub: Hub, caller: Caller, key: str | None, name: str, argume
     await hub.permit(caller, tool.operation, named)
     _check(tool, fields)
     target = parse(Ref, {"id": fields.pop("id")}).id if "id" in fields else None
-    answer = views.as_text(await tool.perform(Call(hub, caller, key, tool, target, fields)))
+    if target is None and tool.marked("*"):
+        target = await hub.call(caller, leads.lead_id)
+    try:
+        answer = views.as_text(await tool.perform(Call(hub, caller, key, tool, target, fields)))
+    except NotFound as error:
+        if error.code == "unknown_message" and tool.marked("*") and caller.run and target and target in error.detail:
+            raise NotFound(f"{error.detail} For your own task, leave `id` out.", error.code) from None
+        raise
     return answer if tool.operation.writes or name == "whoami" else views.DATA + answer
 
 
 def _check(tool: Tool, fields: dict[str, Any]) -> None:
-    known = tool.schema["properties"]
+    known = tool.accepted
     for field, value in fields.items():
         if field not in known:
             choices = ", ".join(known) or "none"

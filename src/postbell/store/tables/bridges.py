@@ -23,6 +23,8 @@ class BridgeRow(SQLModel, table=True):
     state: str = "starting"
     problem: str | None = None
     remedy: str | None = None
+    person: str | None = None
+    """Whose folder it is."""
 
 
 class BridgeFileRow(SQLModel, table=True):

@@ -1,6 +1,6 @@
 from sqlmodel import Field, SQLModel
 
-from postbell.store.tables.columns import big, index
+from postbell.store.tables.columns import added, big, index
 
 
 class MessageRow(SQLModel, table=True):
@@ -34,6 +34,9 @@ class MessageRow(SQLModel, table=True):
     notify: bool = True
     # Last, so that SQLite reads the columns above without following a long body's overflow pages.
     body: str
+    once: bool = added(False)
+    context: str | None = None
+    """For a delegated task: the conversation that its sender counts it in."""
 
 
 class DeliveryRow(SQLModel, table=True):
@@ -47,6 +50,7 @@ class DeliveryRow(SQLModel, table=True):
         index("deliveries_claimed", "recipient", "lease_until", where="lease_until IS NOT NULL"),
         index("deliveries_escalate", "escalate_at", where="escalate_at IS NOT NULL"),
         index("deliveries_closed", "closed_at", where="closed_at IS NOT NULL"),
+        index("deliveries_about", "about", where="about IS NOT NULL"),
     )
 
     seq: int = big(primary_key=True)
@@ -90,6 +94,30 @@ class DeliveryRow(SQLModel, table=True):
     warning: str | None = None
     """The note that told the sender that this is stuck."""
     depth: int = 0
+    started: bool = added(False)
+    """Its recipient has acted on it since it was sent or reopened."""
+    due_given: bool = added(False)
+    held_by: str = added("[]")
+    block_note: str | None = None
+    """The note that tells of its recipient's present block."""
+    about: str | None = None
+    """For a note: the hold that it tells of."""
+    redirects: int = added(0)
+    """How often an agent has reopened or reassigned it since a recipient last moved it."""
+    in_review: bool = added(False)
+    verdict: str | None = None
+    change: str | None = None
+    """The commit that was delivered."""
+    strikes: int = added(0)
+    setback: str | None = None
+    """How the last attempt fell short, for the next one to be told."""
+    aside: str | None = None
+    """It is set aside: for its `strikes`, or for an `other` cause that only its sender can end."""
+
+    pool: str | None = None
+    """The pool that gave it to its recipient, and that passes it on if the recipient stops."""
+    dismissed: bool = added(False)
+    """It failed, and a person has chosen to leave it so."""
 
 
 class ClaimRow(SQLModel, table=True):
@@ -100,21 +128,35 @@ class ClaimRow(SQLModel, table=True):
     seq: int = big(primary_key=True)
     session: str = Field(primary_key=True)
     attempt: int
+    since: int = added(0, wide=True)
+    """The audit's last event when the claim began."""
 
 
-class DependencyRow(SQLModel, table=True):
-    """`deliveries.waiting_on` turned round: who waits for a message or job."""
+class GateRow(SQLModel, table=True):
+    """The message `seq` waits for `target`: for one `recipient`, who blocked on it, or for all ("")."""
 
-    __tablename__ = "dependencies"
-    __table_args__ = (index("dependencies_waiter", "seq", "recipient"),)
+    __tablename__ = "gates"
+    __table_args__ = (index("gates_target", "target"), index("gates_unsettled", "seq", where="unsettled"))
 
-    target: str = Field(primary_key=True)
     seq: int = big(primary_key=True)
     recipient: str = Field(primary_key=True)
+    target: str = Field(primary_key=True)
+    kind: str
+    outcome: str
+    active: bool = True
+    """One that is not stops nothing, and is kept for its result."""
+    shared: bool = False
+    """Whoever named the target could read it."""
+    unsettled: bool = False
+    """Its outcome has changed, and its deliveries have yet to follow."""
+    person: str | None = None
+    waived_by: str | None = None
+    waived_reason: str | None = None
 
 
 class AttachmentRow(SQLModel, table=True):
     __tablename__ = "attachments"
+    __table_args__ = (index("attachments_blob", "sha256"), index("attachments_cut", "id", where="pieces IS NOT NULL"))
 
     id: str = Field(primary_key=True)
     name: str
@@ -122,10 +164,13 @@ class AttachmentRow(SQLModel, table=True):
     sha256: str
     member: str
     created_at: float
+    pieces: str | None = None
+    """The blobs that hold it, in order. Without them, it is the one blob that has its own checksum."""
 
 
 class AttachmentUseRow(SQLModel, table=True):
     __tablename__ = "attachment_uses"
+    __table_args__ = (index("attachment_uses_message", "seq"),)
 
     attachment: str = Field(primary_key=True)
     seq: int = big(primary_key=True)
@@ -149,6 +194,8 @@ class ReportRow(SQLModel, table=True):
     count: int = 1
     last_at: float
     text: str
+    rearmed_at: float | None = None
+    """Whoever closes its note will not have dealt with the next report, so that one makes a new note."""
 
 
 class ScheduleRow(SQLModel, table=True):
@@ -165,3 +212,19 @@ class ScheduleRow(SQLModel, table=True):
     priority: str
     next_at: float
     last_message: str | None = None
+    options: str = added("{}")
+    """What else its tasks are sent with."""
+    paused: bool = added(False)
+
+
+class ScheduledRow(SQLModel, table=True):
+    """The times of a schedule that one delivery stands for. `text` names them, once there are several."""
+
+    __tablename__ = "scheduled"
+    __table_args__ = (index("scheduled_newest", "schedule", "recipient", "seq"),)
+
+    seq: int = big(primary_key=True)
+    recipient: str = Field(primary_key=True)
+    schedule: str
+    times: str = "[]"
+    text: str | None = None

@@ -1,6 +1,6 @@
 from sqlmodel import Field, SQLModel
 
-from postbell.store.tables.columns import index
+from postbell.store.tables.columns import added, index
 
 
 class MemberRow(SQLModel, table=True):
@@ -11,10 +11,15 @@ class MemberRow(SQLModel, table=True):
     admin: bool = False
     created_at: float
     steward: str | None = None
-    """For a bridge: the person who gets what would go back to it."""
+    """For a bridge, or a member that was removed: who gets what would go back to it."""
     depth: int = 0
     """How far from a person the mail that it last handled was."""
     depth_at: float = 0
+    description: str | None = None
+    auditor: bool = added(False)
+    removed_at: float | None = None
+    public: bool = added(False)
+    """Its description may be read without a token."""
 
 
 class SessionRow(SQLModel, table=True):
@@ -24,6 +29,7 @@ class SessionRow(SQLModel, table=True):
         index("sessions_newest", "created_at", "id"),
         index("sessions_member", "member", "created_at"),
         index("sessions_live", "expires_at", where="ended_at IS NULL"),
+        index("sessions_parent", "parent", where="parent IS NOT NULL"),
     )
 
     id: str = Field(primary_key=True)
@@ -36,6 +42,8 @@ class SessionRow(SQLModel, table=True):
     created_at: float
     expires_at: float | None = None
     ended_at: float | None = None
+    parent: str | None = None
+    """The session that it ends with."""
 
 
 class ReplayRow(SQLModel, table=True):

@@ -1,6 +1,6 @@
 from sqlmodel import Field, SQLModel
 
-from postbell.store.tables.columns import big, index
+from postbell.store.tables.columns import added, big, index
 
 
 class AgentRow(SQLModel, table=True):
@@ -29,6 +29,16 @@ class AgentRow(SQLModel, table=True):
     heartbeat_state: str | None = None
     last_tick_at: float | None = None
     last_tick: str | None = None
+    rests: str = added("[]")
+    """The last trouble of [main] and of each fallback, until a run of it ends without any."""
+    resting_until: float | None = None
+    """Set while none of them can be tried."""
+    struck: str = added("[]")
+    """The lead tasks of the runs that have moved nothing since its last that did."""
+    on_trial: bool = added(False)
+    """Its `no_progress` breaker has been lifted for a run, and closes once one moves mail."""
+    models: str | None = None
+    """The runtimes and models of its last valid agent.toml, in words."""
 
 
 class RunRow(SQLModel, table=True):
@@ -62,6 +72,21 @@ class RunRow(SQLModel, table=True):
     input_tokens: int = big(default=0)
     output_tokens: int = big(default=0)
     cost_usd: float | None = None
+    since: int = added(0, wide=True)
+    """The audit's last event when it started."""
+    for_a_person: bool = added(False)
+    """It finished work that a person sent."""
+    trouble: str | None = None
+    fallback: int = added(0)
+    stopping: str | None = None
+    """Who told it to stop, and how."""
+    shown: str = added("[]")
+    """The mail that came mid-run, and was shown in an answer to it."""
+    lead: str | None = None
+    moved: str | None = None
+    """What it has really moved: its `lead`, or only `other` mail."""
+    runtime: str | None = None
+    model: str | None = None
 
 
 class OutputRow(SQLModel, table=True):

@@ -1,4 +1,4 @@
-// Conveniences for forms. Every form also works without them.
+// Conveniences for forms.
 (() => {
   const MIB = 1024 * 1024;
   let pause;
@@ -33,6 +33,14 @@
     for (const ask of document.querySelectorAll("details.ask[open]")) ask.open = ask.contains(except);
   }
 
+  // A reply answers what was being asked when its first character was typed, whatever a refresh shows after that.
+  document.addEventListener("beforeinput", ({ target, inputType }) => {
+    const answers = target.form?.elements.answers;
+    if (answers && !target.value && inputType.startsWith("insert")) {
+      answers.value = target.closest("[data-questions]").dataset.questions;
+    }
+  });
+
   document.addEventListener("input", ({ target }) => {
     if (!target.form) return;
     target.form.dataset.keep = "";
@@ -50,7 +58,14 @@
   });
 
   document.addEventListener("click", ({ target }) => {
-    closeAsks(target);
+    closeAsks(target.matches("[data-close]") ? null : target);
+    // The links were written before the last keys were typed.
+    const [link, search] = [target.closest(".tabs a, .pills a"), document.querySelector("[data-filters] [type=search]")];
+    if (link && search) {
+      const query = new URLSearchParams(link.search);
+      search.value ? query.set(search.name, search.value) : query.delete(search.name);
+      link.search = query;
+    }
     if (target.matches("[data-dismiss]")) target.closest(".banner").remove();
     if (target.dataset.recipient) toggleRecipient(target.form.elements.to, target.dataset.recipient);
   });

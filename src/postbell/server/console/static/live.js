@@ -5,10 +5,7 @@
   document.cookie = `postbell_zone=${zone}; path=/; max-age=31536000; samesite=lax`;
 
   const page = document.getElementById("page");
-  if (!page) return;
-  // A refused form is shown under the address that it was posted to, which cannot be reloaded.
-  if (page.dataset.here.split("?")[0] !== location.pathname) history.replaceState(null, "", page.dataset.here);
-  if (!page.hasAttribute("hx-get")) return;
+  if (!page?.hasAttribute("hx-get")) return;
 
   const KEPT = "[data-keep], details[open], form:focus-within";
   const isKept = (node) => node instanceof Element && node.matches(KEPT);
@@ -21,28 +18,56 @@
   htmx.config.responseHandling = [{ code: "200|400|404", swap: true }, { code: "...", swap: false }];
   page.addEventListener("htmx:configRequest", (event) => (event.detail.path = location.pathname + location.search));
   page.addEventListener("htmx:beforeSwap", ({ detail }) => {
-    if (detail.xhr.status === 401) say("Signed out. Reload to sign in.");
-    const isOutdated = detail.pathInfo.finalRequestPath !== location.pathname + location.search;
-    const isSelecting = getSelection().type === "Range" && !document.activeElement.form;
-    if (isOutdated || isSelecting) detail.shouldSwap = false;
+    // That leads to the sign-in page, and from there back here, where any draft is waiting.
+    if (detail.xhr.status === 401) return location.reload();
+    isAway = detail.xhr.status >= 500;
+    if (detail.pathInfo.finalRequestPath !== location.pathname + location.search) detail.shouldSwap = false;
+    const isAsked = location.search !== shownFor;
+    hindrance = detail.shouldSwap && !isAsked ? steady.hindrance(detail.xhr.responseText) : null;
+    if (hindrance) detail.shouldSwap = false;
+    if (detail.shouldSwap) [places, shownFor] = [steady.places(), location.search];
+    tell();
   });
+  page.addEventListener("htmx:afterSwap", () => steady.settle(places));
+  for (const type of ["htmx:timeout", "htmx:sendError"]) page.addEventListener(type, lose);
 
-  const say = (text) => (document.getElementById("connection").textContent = text);
   const refresh = () => htmx.trigger(page, "refresh");
-  let stream, retry;
+  let stream, retry, hindrance, places, isAway;
+  let shownFor = location.search;
+
+  function tell() {
+    const text = isAway ? "The hub is not answering. Reconnecting…" : (hindrance?.why ?? "");
+    const sign = document.getElementById("connection");
+    if (sign.textContent !== text) sign.textContent = text;
+  }
+
+  function lose() {
+    isAway = true;
+    tell();
+  }
+
+  setInterval(() => {
+    if (!hindrance || hindrance.lasts()) return;
+    hindrance = null;
+    refresh();
+  }, 200);
+
+  // A frozen hub keeps its connections open, so only asking for something shows it.
+  setInterval(() => {
+    if (document.hidden) return;
+    const asking = fetch(document.querySelector("link[rel=icon]").href, { cache: "no-store", signal: AbortSignal.timeout(3000) });
+    asking.then(() => isAway && refresh(), lose);
+  }, 4000);
 
   // A browser has only six connections to a site, so a hidden tab gives its own up.
   function connect() {
     stream?.close();
     clearTimeout(retry);
     if (document.hidden) return;
-    stream = new EventSource("/events");
-    stream.onmessage = () => {
-      say("");
-      refresh();
-    };
+    stream = new EventSource(keyed("/events"));
+    stream.onmessage = refresh;
     stream.onerror = () => {
-      if (stream.readyState !== EventSource.CLOSED) return say("Reconnecting…");
+      if (stream.readyState !== EventSource.CLOSED) return lose();
       refresh();
       retry = setTimeout(connect, 5000);
     };

@@ -1,0 +1,5 @@
+"""The repository that `postbell demo` hands to its coders. Amounts are in cents."""
+
+
+def subtotal(prices):
+    return sum(prices)

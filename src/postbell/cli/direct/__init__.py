@@ -1,0 +1,1 @@
+"""Direct what you sent."""

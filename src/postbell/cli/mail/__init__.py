@@ -1,0 +1,1 @@
+"""Send and read mail."""

@@ -1,0 +1,1 @@
+"""Telling people: alerts, their channels, and the outbox."""

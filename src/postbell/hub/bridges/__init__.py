@@ -1,0 +1,1 @@
+"""What the hub keeps for bridges, takes in from them and gives them to mirror."""

@@ -1,0 +1,1 @@
+"""What a linked person does from a chat. A hub with no bot never imports this."""

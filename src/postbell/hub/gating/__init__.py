@@ -1,0 +1,1 @@
+"""What one task's outcome means for others: releases, holds, approvals and questions."""

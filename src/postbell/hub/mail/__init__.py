@@ -1,0 +1,1 @@
+"""Finding and reading messages, with their files, gates and attempts."""

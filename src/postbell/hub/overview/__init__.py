@@ -1,0 +1,1 @@
+"""The team at a glance, for `status`, metrics and the console."""

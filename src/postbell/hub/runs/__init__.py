@@ -1,0 +1,1 @@
+"""Agents, their runs and heartbeats, and the hub's half of the runner protocol."""

@@ -1,6 +1,0 @@
-from postbell.server.console.steps import ACTIONS
-from tests.source import recorded_actions
-
-
-def test_the_audit_can_be_filtered_by_every_action_that_the_hub_records():
-    assert set(dict(ACTIONS)) == recorded_actions()
