@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test lint docs test-runtimes torture overnight bench wheel pins
+.PHONY: run test lint docs test-runtimes test-model torture overnight bench wheel pins
 
 run: .venv/.installed  ## Start the hub. Pass flags with ARGS="--demo --port 9000".
 	@exec $(BIN)/postbell up $(ARGS)
@@ -23,6 +23,10 @@ CLIS ?= .runtimes
 test-runtimes: .venv/.installed-dev  ## Drive the real agent CLIs, offline. Linux only.
 	tests/runner/runtimes/install.sh $(CLIS)
 	tests/runner/runtimes/offline.sh $(CLIS) $(BIN)/pytest tests/runner/runtimes -m real_runtime $(ARGS)
+
+MODEL ?= ibm-granite/granite-4.0-350m
+test-model: .venv/.installed-dev  ## Have a real small model work tasks through a hub.
+	$(BIN)/python -m tests.model $(MODEL) $(if $(MODEL_URL),--url $(MODEL_URL)) $(ARGS)
 
 torture: .venv/.installed-dev
 	$(BIN)/python -m tests.torture $(ARGS)
