@@ -14,7 +14,19 @@ from pathlib import Path
 import psutil
 import uvloop
 
-from benchmarks.load import TASK, Connection, alternate, drive, hammer, median_ratio, p99, pooled, request, typical
+from benchmarks.load import (
+    TASK,
+    Connection,
+    Load,
+    alternate,
+    drive,
+    hammer,
+    median_ratio,
+    p99,
+    pooled,
+    request,
+    typical,
+)
 from benchmarks.measure import Result, python_startup, report, timed
 from tests.harness import HubProcess, eventually, free_port
 
@@ -31,6 +43,7 @@ def run():
             yield from _throughput(hub, li, echo_port)
             yield uvloop.run(_ring_latency(hub, hub.agent("bob")))
             yield _command_startup(hub, li)
+            yield _whole_tasks(hub, echo_port)
         with HubProcess(Path(scratch, "limited")) as hub:
             yield _flood(hub)
 
@@ -65,10 +78,52 @@ def _throughput(hub, li, echo_port):
     yield Result("Bare Litestar echo, 16 connections", f"{echoes.rate:,.0f}/s")
     ratio, tail = sent.rate / echoes.rate, p99(sent)
     measured = f"{sent.rate:,.0f}/s, {ratio:.2f} × echo, p99 {tail:.0f} ms"
-    yield Result("Durable sends, 16 connections", measured, "0.20 × echo, p99 under 50 ms", ratio >= 0.2 and tail < 50)
+    yield Result("Durable sends, 16 connections", measured, "0.30 × echo, p99 under 50 ms", ratio >= 0.3 and tail < 50)
     ratio = pages.rate / echoes.rate
     measured = f"{pages.rate:,.0f}/s, {ratio:.2f} × echo"
     yield Result("Inbox page of 20, over 10,000 stored", measured, "0.15 × echo", ratio >= 0.15)
+
+
+def _whole_tasks(hub, echo_port):
+    tokens = {name: hub.agent(name).token for name in (f"agent{number}" for number in range(50))}
+    turns = alternate(
+        lambda: hammer(echo_port, [request("POST", "/echo", body=TASK)] * 16, SECONDS),
+        lambda: uvloop.run(_work(hub, tokens, 2 * SECONDS)),
+        rounds=ROUNDS // 2,
+    )
+    echoes, tasks = map(pooled, turns)
+    ratio = tasks.rate / echoes.rate
+    measured = f"{tasks.rate:,.0f}/s, {ratio:.3f} × echo"
+    return Result("A whole task (send, ring, claim, done), 50 agents", measured, "0.06 × echo", ratio >= 0.06)
+
+
+async def _work(hub, tokens, seconds):
+    """Each agent waits, is sent a task, is rung, claims it and finishes it, and then starts again."""
+
+    async def answer(asked):
+        status, body = await asked
+        assert status in (200, 201), body
+        return json.loads(body)
+
+    async def repeat(name, token, sender, agent):
+        send = request("POST", "/v1/messages", owner_token, {**TASK, "to": [name]})
+        wait = request("POST", "/v1/rings/wait", token, {"timeout_seconds": 30})
+        while (asked := time.perf_counter()) < began + seconds:
+            ring = agent.ask(wait())
+            task = (await answer(sender.ask(send())))["id"]
+            assert (await answer(ring))["messages"] == [task]
+            await answer(agent.ask(request("POST", f"/v1/messages/{task}/claim", token, {})()))
+            done = request("POST", f"/v1/messages/{task}/done", token, {"summary": "The CSV is in the shared folder."})
+            assert (await answer(agent.ask(done())))["state"] == "done"
+            load.latencies.append(time.perf_counter() - asked)
+        sender.transport.close()
+        agent.transport.close()
+
+    lanes = [(*agent, await Connection.open(hub.port), await Connection.open(hub.port)) for agent in tokens.items()]
+    owner_token, load, began = hub.owner_token, Load(), time.perf_counter()
+    await asyncio.gather(*(repeat(*lane) for lane in lanes))
+    load.seconds = time.perf_counter() - began
+    return load
 
 
 async def _ring_latency(hub, bob):
