@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from a2a.types import AgentCard, SendMessageResponse, StreamResponse
 from google.protobuf.json_format import ParseDict
 
 from tests.harness import refused
+
+REASONS = {-32001: "TASK_NOT_FOUND", -32003: "PUSH_NOTIFICATION_NOT_SUPPORTED", -32004: "UNSUPPORTED_OPERATION"}
 
 
 def card(hub, name, token=""):
@@ -41,6 +44,18 @@ def test_a_card_tells_a_stranger_nothing_until_it_is_made_public(pair, kind, cli
     assert [event.recipient for event in hub.events(action="member_public")].count(name) == 2
 
 
+def test_a_card_has_every_required_field_and_a_tag_that_changes_with_it(pair):
+    answer, path = card(pair.hub, pair.name), f"/a2a/{pair.name}/.well-known/agent-card.json"
+    required = "name description version capabilities skills defaultInputModes defaultOutputModes"
+    assert all(answer.json[field] for field in required.split())
+    assert all(answer.json["skills"][0][field] for field in ("id", "name", "description", "tags"))
+    interface = {"url": f"{pair.hub.url}/a2a/{pair.name}", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}
+    assert answer.json["supportedInterfaces"] == [interface] and "max-age" in answer.headers["Cache-Control"]
+    known = {"If-None-Match": answer.headers["ETag"]}
+    assert pair.hub.http("GET", path, token="", headers=known).status == 304
+    assert pair.hub.http("GET", path, token="", headers={**known, "Host": "localhost"}).status == 200
+
+
 def test_a_removed_agents_card_is_no_longer_public(pair):
     hub, name = pair.hub, f"{pair.name}-gone"
     before = card(hub, name).json
@@ -71,12 +86,14 @@ def test_each_bad_request_gets_its_code_and_stores_nothing(pair):
         (b'{"jsonrpc": ', -32700),
         (b"\xff", -32700),
         ([], -32600),
-        ({"jsonrpc": "1.0", "id": 1, "method": "GetTask"}, -32600),
-        ({"jsonrpc": "2.0", "id": 1}, -32600),
+        ({"jsonrpc": "2.0", "method": "GetTask"}, -32600),
         ({"jsonrpc": "2.0", "id": {}, "method": "GetTask"}, -32600),
     ):
         answer = pair.post(body)
         assert (answer.status, answer.json["id"], answer.json["error"]["code"]) == (200, None, code), body
+    for body in ({"jsonrpc": "1.0", "id": "a", "method": "GetTask"}, {"jsonrpc": "2.0", "id": "a"}):
+        answer = pair.post(body).json
+        assert (answer["id"], answer["error"]["code"]) == ("a", -32600)
     bad_parts = [{}, {"text": " "}, {"text": "a", "url": "b"}, {"raw": "!"}, {"text": "\0"}, {"text": "x" * 1_100_000}]
     bad_parts += [{"raw": "YQ==", "filename": "../a"}, {"text": pair.caller.token}]
     bad_lists = [{"pageSize": 0}, {"pageSize": 101}, {"pageToken": "x"}, {"status": "OPEN"}, {"historyLength": -1}]
@@ -96,17 +113,32 @@ def test_each_bad_request_gets_its_code_and_stores_nothing(pair):
     ):
         answer = pair.rpc(method, params).json
         assert (answer["id"], answer["error"]["code"]) == (7, code), str(params)[:200]
-        assert answer["error"]["message"] and answer["error"]["data"][0]["domain"] == "a2a-protocol.org"
+        [info] = answer["error"]["data"]
+        assert answer["error"]["message"] and {*answer["error"]} == {"code", "message", "data"}
+        assert (info["@type"], info["domain"]) == ("type.googleapis.com/google.rpc.ErrorInfo", "a2a-protocol.org")
+        assert info["reason"] == REASONS.get(code, info["reason"])
     assert pair.rpc("ListTasks", {}, **{"Content-Type": "text/plain"}).json["error"]["code"] == -32005
     assert not pair.agent.inbox().items
 
 
 def test_only_version_one_is_spoken(pair):
-    def code(method, version):
-        return pair.rpc(method, {"id": "missing"}, **{"A2A-Version": version}).json["error"]["code"]
+    def code(version, method="GetTask", query=""):
+        body = {"jsonrpc": "2.0", "id": 1, "method": method, "params": {"id": "missing"}}
+        headers = {} if version is None else {"a2a-version": version}
+        return pair.hub.http("POST", f"/a2a/{pair.name}{query}", body, pair.caller.token, headers).json["error"]["code"]
 
-    assert [code("GetTask", version) for version in ("0.3", "1.1", "2.0")] + [code("tasks/get", "")] == [-32009] * 4
-    assert [code("GetTask", version) for version in ("1.0", "1.0.2", "")] == [-32001] * 3
+    assert {code(version) for version in ("", "0.3", "1", "1.1", "2.0")} == {-32009}
+    assert {code(None, "tasks/get"), code(None, query="?A2A-Version=0.3")} == {-32009}
+    assert {code("1.0"), code("1.0.2"), code(None), code(None, query="?A2A-Version=1.0")} == {-32001}
+
+
+def test_a_closing_slash_an_unknown_extension_and_any_media_type_are_accepted(pair):
+    name, pair.name = pair.name, f"{pair.name}/"
+    params = message(parts=[{"raw": "YQ==", "mediaType": "application/x-stock"}], extensions=["urn:stock"])
+    answer = pair.rpc("SendMessage", params, **{"A2A-Extensions": "urn:stock,urn:shelves"})
+    assert (answer.headers["Content-Type"], answer.json["jsonrpc"]) == ("application/json", "2.0")
+    assert pair.agent.show(answer.json["result"]["task"]["id"]).attachments[0].size == 1
+    assert "*/*" in card(pair.hub, name).json["defaultInputModes"]
 
 
 def test_any_protojson_is_read_and_answers_hold_only_the_specifications_fields(pair):
@@ -128,6 +160,24 @@ def test_the_hubs_rate_and_public_address_apply(make_hub, pair_on):
     assert any(pair.rpc("SendMessage", message(messageId=str(number))).status == 429 for number in range(200))
 
 
-def test_a_hub_that_nobody_calls_loads_only_the_routes():
-    loaded = "import sys, postbell.server.app; print(*(m for m in sys.modules if 'a2a' in m))"
-    assert subprocess.check_output([sys.executable, "-c", loaded], text=True).split() == ["postbell.server.a2a"]
+IDLE_HUB = """
+import sys
+from tests.harness import ThreadHub
+
+def loaded():
+    print(*sorted(name for name in sys.modules if "a2a" in name or "delegation" in name or "protobuf" in name))
+
+hub = ThreadHub(sys.argv[1]).start()
+hub.agent("li").inbox()
+loaded()
+hub.http("POST", "/a2a/li", {})
+loaded()
+hub.stop()
+"""
+
+
+def test_a_running_hub_loads_only_the_two_routes_until_the_first_call(hub):
+    hub.stop()  # It leaves a store, which the process need not build.
+    command = [sys.executable, "-c", IDLE_HUB, hub.home]
+    before, after = subprocess.check_output(command, cwd=Path(__file__).parents[3], text=True).splitlines()
+    assert before == "postbell.server.a2a" and "postbell.hub.work.delegation" in after.split()

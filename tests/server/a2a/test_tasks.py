@@ -1,5 +1,6 @@
 """A task's life, as the official client sees it."""
 
+import functools
 import json
 import re
 import runpy
@@ -20,7 +21,13 @@ from a2a.types import (
     SubscribeToTaskRequest,
     TaskState,
 )
-from a2a.utils.errors import InvalidParamsError, TaskNotCancelableError, TaskNotFoundError, UnsupportedOperationError
+from a2a.utils.errors import (
+    InternalError,
+    InvalidParamsError,
+    TaskNotCancelableError,
+    TaskNotFoundError,
+    UnsupportedOperationError,
+)
 from google.protobuf.json_format import ParseDict
 
 from postbell.server.a2a.views import INLINE_BYTES
@@ -130,7 +137,7 @@ def test_a_pools_task_is_followed_to_the_agent_that_takes_it(pair):
     assert [(state(one), said(one)) for one in listed(pair, sdk).tasks] == [("FAILED", "No access")]
 
 
-def test_a_repeated_message_id_makes_one_task_and_other_content_under_it_is_refused(pair):
+def test_a_repeated_message_makes_one_task(pair):
     file = Part(raw=b"1", filename="a.csv")
     task = pair.send("Count", file, message_id="once")
     for _ in range(2):
@@ -139,9 +146,24 @@ def test_a_repeated_message_id_makes_one_task_and_other_content_under_it_is_refu
     pair.agent.claim(task.id)
     finish(pair, task.id)
     assert (state(again := pair.send("Count", file, message_id="once", wait=True)), again.id) == ("COMPLETED", task.id)
-    with pytest.raises(InvalidParamsError, match="already used"):
-        pair.send("Count again", file, message_id="once")
     assert listed(pair).total_size == 1
+
+
+def test_other_content_under_a_used_message_id_is_another_message_up_to_a_limit(pair, monkeypatch):
+    monkeypatch.setattr("postbell.hub.work.delegation.MAX_KEY_USES", 6)
+    send = functools.partial(pair.send, sdk=pair.sdk(), message_id="1 1")
+
+    def four():
+        file = Part(raw=b"1", filename="a.csv")
+        return [task.id for task in (send("Count"), send("Sweep"), send("Count", file), send("Count", context_id="c"))]
+
+    ids = four()
+    assert len({*ids}) == 4 and four() == ids
+    for task_id in ids[:2] * 2:
+        history = send("Count", task_id=task_id).history
+        assert [(turn.message_id, turn.task_id) for turn in history] == [("1 1", task_id)] * 2
+    with pytest.raises(InvalidParamsError, match="already used for 6"):
+        send("Mop")
 
 
 def test_a_message_for_another_context_a_missing_task_or_an_ended_one_is_refused(pair):
@@ -174,6 +196,60 @@ def test_every_stream_starts_with_the_task_has_the_same_events_and_ends_with_it(
     assert [event.artifact_update.artifact.name for event in artifacts] == ["summary", "stock.csv"]
     assert (state(last.status_update), last.status_update.context_id) == ("COMPLETED", task.context_id)
     assert pair.rest(watching) == events
+
+
+def test_streams_that_read_at_different_moments_still_get_the_same_events(pair):
+    task, sdk = pair.send(), pair.sdk(streaming=True)
+    pair.agent.claim(task.id)
+    first = sdk.subscribe(SubscribeToTaskRequest(id=task.id))
+    pair.run(anext(first))
+    [listener] = eventually(lambda: pair.hub.hub.signals._listeners.get(f"@{pair.caller_name}"))
+    second = sdk.subscribe(SubscribeToTaskRequest(id=task.id))
+    pair.run(anext(second))
+    listener.nudge = lambda: None
+    for step in ("One", "Two"):
+        pair.agent.progress(task.id, step)
+        assert said(pair.run(anext(second)).status_update) == step
+    del listener.nudge
+    finish(pair, task.id)
+    one, two, *rest = pair.rest(first)
+    assert (said(one.status_update), said(two.status_update), rest) == ("One", "Two", pair.rest(second))
+
+
+def test_a_subscription_outlasts_a_question_and_never_goes_back_to_submitted(pair):
+    task = pair.send()
+    pair.agent.block(task.id, "Which shelf?")
+    events = pair.sdk(streaming=True).subscribe(SubscribeToTaskRequest(id=task.id))
+    assert state(pair.run(anext(events)).task) == "INPUT_REQUIRED"
+    assert pair.send("Shelf B", task_id=task.id).context_id == task.context_id
+    assert state(pair.run(anext(events)).status_update) == "WORKING"
+    pair.run(pair.sdk().cancel_task(CancelTaskRequest(id=task.id)))
+    assert [state(event.status_update) for event in pair.rest(events)] == ["CANCELED"]
+
+
+def test_a_stream_ends_with_its_token_while_another_goes_on(pair):
+    task, other = pair.send(), pair.hub.session(pair.caller_name)
+    revoked, living = (
+        pair.sdk(token, streaming=True).subscribe(SubscribeToTaskRequest(id=task.id)) for token in (None, other.token)
+    )
+    assert [pair.run(anext(events)).task.id for events in (revoked, living)] == [task.id] * 2
+    pair.hub.owner.sessions.revoke(pair.caller.session_id)
+    pair.agent.fail(task.id, "No access")
+    assert said(pair.rest(living)[-1].status_update) == "No access"
+    with pytest.raises(InternalError):
+        pair.run(anext(revoked))
+
+
+def test_a_failed_or_completed_task_ends_a_blocking_send_and_takes_nothing_more(pair):
+    for verb, ending in ((pair.agent.fail, "FAILED"), (pair.agent.done, "COMPLETED")):
+        with ThreadPoolExecutor() as threads:
+            threads.submit(lambda verb: verb(pair.arrival(), "That is all."), verb)
+            task = pair.send(wait=True)
+        assert state(task) == ending
+        message = {"messageId": "m", "taskId": task.id, "role": "ROLE_USER", "parts": [{"text": "More"}]}
+        methods = ("SendMessage", "SendStreamingMessage", "SubscribeToTask", "CancelTask")
+        codes = [pair.rpc(method, {"id": task.id, "message": message}).json["error"]["code"] for method in methods]
+        assert codes == [-32004, -32004, -32004, -32002]
 
 
 def test_a_sending_stream_ends_at_a_question(pair):
@@ -218,6 +294,8 @@ def test_tasks_are_listed_by_their_latest_change_in_pages_and_by_filters(request
     full = listed(pair, include_artifacts=True, history_length=1).tasks[0]
     assert (len(full.artifacts), len(full.history)) == (1, 1)
     raw = pair.rpc("ListTasks", {}).json["result"]
+    asking = pair.rpc("ListTasks", {"status": TaskState.TASK_STATE_INPUT_REQUIRED}).json["result"]
+    assert ([task["id"] for task in asking["tasks"]], asking["pageSize"]) == ([second.id], 50)
     assert raw["nextPageToken"] == "" and {*raw["tasks"][0]} == {"id", "contextId", "status"}
     assert re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{3}Z", raw["tasks"][0]["status"]["timestamp"])
 

@@ -15,7 +15,7 @@ from postbell.hub.erasing.reach import Reach
 from postbell.hub.erasing.sealed import Eraser, Work
 from postbell.hub.hub import Hub
 from postbell.hub.mail.messages import deliveries_of, find_message
-from postbell.hub.work import delegation, directing
+from postbell.hub.work import directing
 from postbell.store.tables.mail import MessageRow, ScheduleRow
 from postbell.wire.erasure import Erase, Erasure
 from postbell.wire.errors import Conflict
@@ -102,6 +102,8 @@ def _left_without_a_task(act: Act, root: MessageRow) -> list[str]:
 
 
 def _out_of_reach(act: Act, reach: Reach, root: MessageRow, store: str) -> list[str]:
+    from postbell.hub.work import delegation  # A hub starts without A2A.
+
     places = ["Backups, exports and downloads that were saved elsewhere."]
     places.append("What agents kept: their runtimes' conversations and providers' logs, their own notes and commits.")
     places.append("Git commits that a runner made for it, which have its subject, in repositories and their mirrors.")

@@ -1,6 +1,7 @@
 """Tasks as another agent system sees them: it names its own messages and conversations, and follows the outcome.
 
-They are ordinary tasks. A message's `source` holds who sent it, to which agent or pool, and the sender's own id for it.
+They are ordinary tasks. A message's `source` holds who sent it, to which agent or pool, how often the sender had used
+its own id for it before, and that id.
 """
 
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from postbell.wire.mail import OPEN_STATES, Attachment, Commit, Send
 Stage = Literal["waiting", "working", "asking", "done", "failed", "cancelled"]
 
 MAX_HISTORY = 100
+MAX_KEY_USES = 50
 _SUBJECT_CHARS = 100
 
 _PARTY = "(n.sender = :me OR EXISTS (SELECT 1 FROM deliveries p WHERE p.seq = n.seq AND p.recipient = :me))"
@@ -44,7 +46,7 @@ _TASKS = (
 
 
 class Delegate(Input, frozen=True):
-    """A new task for `to`, or with `task`, a reply to one. A `key` is sent once, ever."""
+    """A new task for `to`, or with `task`, a reply to one. With the same `key` and content it is sent once, ever."""
 
     to: str
     key: str
@@ -153,14 +155,11 @@ def _submit(act: Act, request: Delegate, files: list[tuple[str, attachments.Cut]
     task = show.run(act, to, request.task, 0) if request.task else None
     if task and request.context not in (None, task.context):
         raise Invalid(f"{task.id} belongs to the context {task.context!r}. Name that one, or none.")
-    source = _prefix(act, to) + request.key
-    if earlier_id := sending.sent_from(act, source):
-        earlier = find_message(act, earlier_id)
-        sent = [(file.name, file.sha256) for file in attachments_in(earlier.attachments)]
-        same = earlier.body == request.body and sent == [(name, content.sha256) for name, content in files]
-        if not (same or is_erased(earlier)) or (task and task.id != earlier.thread):
-            raise Invalid(f"That message id was already used for {earlier.id}, which differs. Give this a new one.")
+    namesakes = _sent_under(act, to, request.key)
+    if earlier := _repeated(namesakes, request, files, task):
         return show.run(act, to, earlier.thread, history)
+    if len(namesakes) >= MAX_KEY_USES:
+        raise Invalid(f"That message id was already used for {MAX_KEY_USES} other messages. Give each a new one.")
     if task and task.closed:
         raise Conflict(f"{task.id} is {task.stage}, so it takes no more messages. Send a new task.", "closed")
     ids = [attachments.store(act, name, content).id for name, content in files]
@@ -171,10 +170,36 @@ def _submit(act: Act, request: Delegate, files: list[tuple[str, attachments.Cut]
         subject = "Work on the data in this task" if heading.startswith("```") else clip(heading, _SUBJECT_CHARS)
         # Its sender reads the result from the task, so a note that repeats it would only lie unread.
         letter = Send(to=[to], subject=subject, body=request.body, attachments=ids, notify=False)
-    message, *_ = sending.submit(act, letter, source=source)
+    message, *_ = sending.submit(act, letter, source=_source(act, to, request.key, len(namesakes)))
     if request.context and not task:
         act.tx.update(message, context=request.context)
     return show.run(act, to, message.thread, history)
+
+
+def _source(act: Act, to: str, key: str, uses: int) -> str:
+    return f"{_prefix(act, to)}{uses} {key}"
+
+
+def _sent_under(act: Act, to: str, key: str) -> list[MessageRow]:
+    found: list[MessageRow] = []
+    while message_id := sending.sent_from(act, _source(act, to, key, len(found))):
+        found.append(find_message(act, message_id))
+    return found
+
+
+def _repeated(
+    namesakes: list[MessageRow], request: Delegate, files: list[tuple[str, attachments.Cut]], task: Delegated | None
+) -> MessageRow | None:
+    """Some callers give one id to several messages, so the content counts too. Erased content may have been any."""
+    if task:
+        alike = [each for each in namesakes if each.reply_to and each.thread == task.id]
+    else:
+        alike = [each for each in namesakes if not each.reply_to and each.context == request.context]
+    digests = [(name, content.sha256) for name, content in files]
+    for each in alike:
+        if each.body == request.body and digests == [(f.name, f.sha256) for f in attachments_in(each.attachments)]:
+            return each
+    return next(filter(is_erased, alike), None)
 
 
 def _view(act: Act, row: Any, to: str, history: int) -> Delegated:
@@ -208,7 +233,7 @@ def _history(act: Act, task_id: str, to: str, limit: int) -> list[Turn]:
     prefix = _prefix(act, to)
     return [
         Turn(
-            row.source.removeprefix(prefix) if (row.source or "").startswith(prefix) else row.id,
+            row.source.removeprefix(prefix).partition(" ")[2] if (row.source or "").startswith(prefix) else row.id,
             row.sender == act.caller.member,
             clip(row.body, MAX_NOTE_CHARS),
             attachments_in(row.attachments),

@@ -1,8 +1,10 @@
 """Where an agent is reached, and the card that says so."""
 
+import hashlib
 from typing import Any
 from urllib.parse import quote
 
+import msgspec
 from litestar import Response
 
 from postbell import __version__
@@ -52,4 +54,8 @@ async def serve(request: AnyRequest) -> Response[Any]:
         "defaultOutputModes": _MODES,
         "skills": [{"id": "task", "name": "Do a task", "description": description, "tags": ["task"]}],
     }
-    return Response(card, headers={"Cache-Control": "private, max-age=60", "Vary": "Authorization"})
+    tag = f'"{hashlib.sha256(msgspec.json.encode(card)).hexdigest()[:32]}"'
+    headers = {"Cache-Control": "private, max-age=60", "Vary": "Authorization", "ETag": tag}
+    if tag in request.headers.get("if-none-match", ""):
+        return Response(None, status_code=304, headers=headers)
+    return Response(card, headers=headers)

@@ -1,8 +1,8 @@
 """A2A's methods. Each decodes, calls the hub and encodes; one that streams returns its events."""
 
-import contextlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 from postbell.hub.core.capabilities import Caller
@@ -10,10 +10,10 @@ from postbell.hub.core.signals import member_topic
 from postbell.hub.work import delegation, directing
 from postbell.hub.work.delegation import Delegated
 from postbell.server.a2a import cards, params
+from postbell.server.a2a.readings import Reader
 from postbell.server.a2a.views import STATES, Json, Views, ids_of
 from postbell.server.requests import AnyRequest, hub_of, while_connected
-from postbell.wire.base import clip
-from postbell.wire.errors import Conflict, Invalid
+from postbell.wire.errors import Conflict
 from postbell.wire.mail import Direct
 
 Events = AsyncGenerator[Json | None, None]
@@ -21,7 +21,6 @@ Events = AsyncGenerator[Json | None, None]
 
 _QUIET_SECS = 3
 """Under the five seconds after which httpx, and so the official client, gives up on a stream by default."""
-_NEVER_ENTERED = ("TASK_STATE_REJECTED", "TASK_STATE_AUTH_REQUIRED")
 
 
 class Code(IntEnum):
@@ -82,11 +81,8 @@ class Call:
 
     async def list_tasks(self, given: object) -> Json:
         asked = params.read(params.ListTasks, given)
-        stages = None
-        if asked.status != "TASK_STATE_UNSPECIFIED":
-            stages = [stage for stage, state in STATES.items() if state == asked.status]
-            if not stages and asked.status not in _NEVER_ENTERED:
-                raise Invalid(f"`status` cannot be {clip(asked.status, 40)!r}. Use: {', '.join(STATES.values())}.")
+        wanted = params.state_named(asked.status)
+        stages = [stage for stage, state in STATES.items() if state == wanted] if wanted else None
         query = delegation.Filter(
             limit=asked.page_size,
             cursor=asked.page_token or None,
@@ -96,7 +92,7 @@ class Call:
         )
         page, total = await self._hub.call(self._caller, delegation.listing, self._to, query, asked.history_length)
         tasks = [await self._views.task(task, with_artifacts=asked.include_artifacts) for task in page.items]
-        return {"tasks": tasks, "nextPageToken": page.next or "", "pageSize": len(tasks), "totalSize": total}
+        return {"tasks": tasks, "nextPageToken": page.next or "", "pageSize": asked.page_size, "totalSize": total}
 
     async def push(self, given: object) -> Json:
         raise _no_push()
@@ -120,28 +116,26 @@ class Call:
     async def _show(self, task_id: str, history: int) -> Delegated:
         return await self._hub.call(self._caller, delegation.show, self._to, task_id, history)
 
-    async def _readings(self, task_id: str, history: int) -> AsyncGenerator[Delegated, None]:
-        """The task now, whenever its sender's mail changes, and after each quiet spell."""
-        with self._hub.signals.listen([member_topic(self._caller.member)]) as listener:
-            while True:
-                yield await self._show(task_id, history)
-                await listener.wait(_QUIET_SECS)
-
     async def _settled(self, task: Delegated, history: int) -> Delegated:
-        async with contextlib.aclosing(self._readings(task.id, history)) as readings:
-            while not _needs_its_sender(task):
-                task = await anext(readings)
+        with self._hub.signals.listen([member_topic(self._caller.member)]) as listener:
+            while not _needs_its_sender(task := await self._show(task.id, history)):
+                await listener.wait(_QUIET_SECS)
         return task
 
     async def _events(self, task: Delegated, ends: Callable[[Delegated], bool]) -> Events:
+        reader = Reader((self._hub, task.id))
         yield {"task": await self._views.task(task)}
-        async with contextlib.aclosing(self._readings(task.id, 0)) as readings:
+        with self._hub.signals.listen([member_topic(self._caller.member)]) as listener:
             while not ends(task):
-                before, task = task, await anext(readings)
-                for artifact in await self._views.artifacts(task):
-                    yield {"artifactUpdate": {**ids_of(task), "artifact": artifact, "lastChunk": True}}
-                changed = (before.stage, before.question, before.news) != (task.stage, task.question, task.news)
-                yield {"statusUpdate": {**ids_of(task), "status": self._views.status(task)}} if changed else None
+                await reader.read(partial(self._show, task.id, 0))  # Under its own token, which may have been revoked.
+                while reader.unseen and not ends(task):
+                    before, task = task, reader.unseen.popleft()
+                    for artifact in await self._views.artifacts(task):
+                        yield {"artifactUpdate": {**ids_of(task), "artifact": artifact, "lastChunk": True}}
+                    changed = (before.stage, before.question, before.news) != (task.stage, task.question, task.news)
+                    yield {"statusUpdate": {**ids_of(task), "status": self._views.status(task)}} if changed else None
+                if not ends(task):
+                    await listener.wait(_QUIET_SECS)
 
 
 def _needs_its_sender(task: Delegated) -> bool:

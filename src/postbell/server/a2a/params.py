@@ -9,7 +9,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, field
 
 from postbell.hub.work.delegation import MAX_HISTORY, Delegate
-from postbell.wire.base import Count, Cursor, Time, fenced, parse
+from postbell.wire.base import Count, Cursor, Time, clip, fenced, parse
 from postbell.wire.errors import Invalid
 
 T = TypeVar("T")
@@ -17,6 +17,15 @@ T = TypeVar("T")
 _STORABLE = r"^[^\x00]*$"
 Key = Annotated[str, Meta(min_length=1, max_length=255, pattern=_STORABLE)]
 OptionalKey = Annotated[str, Meta(max_length=255, pattern=_STORABLE)]
+
+_STATES = [
+    f"TASK_STATE_{name}"
+    for name in (
+        *("UNSPECIFIED", "SUBMITTED", "WORKING", "COMPLETED", "FAILED"),
+        *("CANCELED", "INPUT_REQUIRED", "REJECTED", "AUTH_REQUIRED"),
+    )
+]
+"""In the order of their numbers."""
 
 
 class _Params(Struct, rename="camel"):
@@ -58,7 +67,7 @@ class OneTask(_Params):
 
 class ListTasks(_Params):
     context_id: OptionalKey = ""
-    status: str = "TASK_STATE_UNSPECIFIED"
+    status: str | int = 0
     page_size: Annotated[int, Meta(ge=1, le=100)] = 50
     page_token: Cursor = ""
     history_length: Count = 0
@@ -68,6 +77,14 @@ class ListTasks(_Params):
 
 def read(kind: type[T], given: object) -> T:
     return parse(kind, _normal(given), strict=False)
+
+
+def state_named(given: str | int) -> str | None:
+    """By its name or its number. None is any state."""
+    for number, name in enumerate(_STATES):
+        if given in (number, name):
+            return name if number else None
+    raise Invalid(f"`status` cannot be {clip(str(given), 40)!r}. Use: {', '.join(_STATES[1:])}.")
 
 
 def as_request(to: str, message: Message) -> Delegate:

@@ -36,8 +36,10 @@ async def serve(request: AnyRequest) -> Response[Any]:
     await hub_of(request).call(caller, sessions.whoami)  # A dead token must not get as far as a large body.
     call, request_id = Call(request, caller), None
     try:
-        asked = await _read(request)
-        request_id = asked.id
+        given = await _read(request)
+        if isinstance(given, dict) and type(given.get("id")) in (str, int, float):
+            request_id = given["id"]
+        asked = _checked(given)
         _require_version(request, asked.method)
         if asked.method not in METHODS:
             known = ", ".join(name for name in METHODS if "Push" not in name and "Card" not in name)
@@ -57,25 +59,33 @@ async def serve(request: AnyRequest) -> Response[Any]:
     return Response(answer, media_type="application/json")
 
 
-async def _read(request: AnyRequest) -> _Request:
+async def _read(request: AnyRequest) -> object:
     if (media_type := request.content_type[0]) and not media_type.lower().endswith(("/json", "+json")):
         raise Refusal(Code.CONTENT_TYPE_NOT_SUPPORTED, "Send the request with `Content-Type: application/json`.")
     try:
-        return msgspec.convert(msgspec.json.decode(await request.body()), _Request)
-    except msgspec.ValidationError as error:
-        raise Refusal(Code.INVALID_REQUEST, explain(_Request, str(error))) from None
+        return msgspec.json.decode(await request.body())
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refusal(Code.PARSE_ERROR, f"The body is not valid JSON ({error}). Send one object, in UTF-8.") from None
 
 
+def _checked(given: object) -> _Request:
+    try:
+        return msgspec.convert(given, _Request)
+    except msgspec.ValidationError as error:
+        raise Refusal(Code.INVALID_REQUEST, explain(_Request, str(error))) from None
+
+
 def _require_version(request: AnyRequest, method: str) -> None:
-    """No version means 0.3. But 0.3 has none of 1.0's method names, so whoever uses one can only mean 1.0."""
-    named = request.headers.get("a2a-version", "").strip() or request.query_params.get("A2A-Version")
-    version = named or ("0.3" if method.startswith(_OLD_METHODS) else PROTOCOL_VERSION)
+    """An empty version means 0.3. Where there is none at all the method decides, since the two share no name."""
+    named = request.headers.get("a2a-version", request.query_params.get("A2A-Version"))
+    if named is None and not method.startswith(_OLD_METHODS):
+        return
+    version = (named or "").strip() or "0.3"
     if version.split(".")[:2] != PROTOCOL_VERSION.split("."):
         raise Refusal(
             Code.VERSION_NOT_SUPPORTED,
-            f"This hub speaks A2A {PROTOCOL_VERSION}, not {clip(version, 20)}. Use a client for {PROTOCOL_VERSION}.",
+            f"This hub speaks A2A {PROTOCOL_VERSION}, not {clip(version, 20)}. "
+            f"Use a client for {PROTOCOL_VERSION}, which sends `A2A-Version: {PROTOCOL_VERSION}`.",
         )
 
 
