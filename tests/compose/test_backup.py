@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import sqlite3
 import zipfile
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from postbell.cli.maintain import maintenance
-from postbell.compose import archive
+from postbell.compose import archive, drafts
 from postbell.compose.backups import back_up
 from postbell.compose.home import Home
 from postbell.workspace.agents import record_agents
@@ -387,3 +388,12 @@ def test_root_leaves_nothing_in_the_home_of_another_users_hub(hub, command, smal
     for args in (["backup"], ["restore", small_backup, "--replace"], ["migrate-store", "postgresql:///unused"]):
         assert command(*args, "--json").json["code"] == "wrong_user"
     assert command("backup", tmp_path / "elsewhere.zip").code == 0
+
+
+def test_a_draft_is_removed_once_its_maker_is_gone_and_not_before(hub, command, tmp_path):
+    with drafts.folder_in(hub.home) as in_use:
+        (in_use / "postbell.db").write_text("All the mail")
+        abandoned = [shutil.copytree(in_use, place / f"{in_use.name}2") for place in (hub.home, tmp_path)]
+        hub.restart()
+        assert command("backup", tmp_path / "team.zip").code == 0
+        assert [folder.exists() for folder in (in_use, *abandoned)] == [True, False, False]

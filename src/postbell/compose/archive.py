@@ -20,7 +20,8 @@ from msgspec import Struct
 from sqlalchemy import LargeBinary, Table
 
 from postbell import __version__
-from postbell.files import replacing
+from postbell.compose import drafts
+from postbell.files import replacing, sync_folder
 from postbell.store import schema
 from postbell.store.transfer import Row
 from postbell.wire.errors import Conflict, Invalid, NotFound
@@ -83,11 +84,15 @@ class Writer:
 def creating(path: Path, check: Callable[[Path], None]) -> Iterator[Writer]:
     """The file appears whole and checked or not at all, and is 0600 from its first byte."""
     try:
-        with (
-            replacing(path, private=True, check=check) as file,
-            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-        ):
-            yield Writer(archive)
+        with drafts.folder_in(path.parent) as folder:
+            with (
+                replacing(draft := folder / "backup.zip", private=True) as file,
+                zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+            ):
+                yield Writer(archive)
+            check(draft)
+            draft.replace(path)
+        sync_folder(path.parent)
     except OSError as error:
         raise Invalid(
             f"Cannot write {path}: {error.strerror}. Name a file in a folder that you can write to and that has room.",

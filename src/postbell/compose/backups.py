@@ -1,7 +1,6 @@
 """Taking a backup: one snapshot of the store, and the files of the home that a new machine needs."""
 
 import logging
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -79,8 +78,7 @@ def _check(draft: Path, checker: Checker) -> None:
     try:
         with (
             closing(archive.Reader(draft)) as backup,
-            tempfile.TemporaryDirectory(prefix=".check-", dir=draft.parent) as scratch,
-            transfer.drafting(rebuild(backup, Path(scratch) / "postbell.db", checker.meter)) as store,
+            transfer.drafting(rebuild(backup, draft.with_name("postbell.db"), checker.meter)) as store,
         ):
             checker.verify(store, backup.manifest.anchor)
     except (Invalid, Unavailable) as error:
@@ -89,7 +87,7 @@ def _check(draft: Path, checker: Checker) -> None:
             return
         cause = "There is no room for a copy of the store." if error.code == "disk_full" else error.detail
         raise Invalid(
-            f"The backup could not be read back in {draft.parent}, so none was written or replaced. {cause}",
+            f"The backup could not be read back in {draft.parent.parent}, so none was written or replaced. {cause}",
             "backup_failed",
         ) from None
 

@@ -16,7 +16,7 @@ from msgspec import Struct, structs
 from postbell.bridges.access import Keyring, kind_named
 from postbell.bridges.backend import Broken
 from postbell.client.credentials import OWNER_TOKEN_FILE
-from postbell.compose import archive, backups
+from postbell.compose import archive, backups, drafts
 from postbell.compose.checking import Checker, rebuild
 from postbell.compose.home import Home, open_database
 from postbell.compose.progress import Meter, Tally, unmetered
@@ -81,8 +81,8 @@ def restore(
         work, manifest = _Work(home, backup.audit_key, meter, accept_flaws), backup.manifest
         occupied = _check_target(work, target, replace)
         beside = target.path.parent if isinstance(target, SQLite) else home.path
-        with tempfile.TemporaryDirectory(prefix=".restore-", dir=beside) as scratch:
-            draft = rebuild(backup, Path(scratch) / "postbell.db", meter)
+        with drafts.folder_in(beside) as scratch:
+            draft = rebuild(backup, scratch / "postbell.db", meter)
             with transfer.drafting(draft) as store:
                 audit = work.verify(store, manifest.anchor)
                 with store.step() as tx:

@@ -16,7 +16,7 @@ import uvicorn
 from postbell.bridges import notifications
 from postbell.bridges.bots import run_bots
 from postbell.bridges.service import run_bridges
-from postbell.compose import backups, local_runner
+from postbell.compose import backups, drafts, local_runner
 from postbell.compose.home import Home
 from postbell.hub import sweeps
 from postbell.hub.erasing import retention
@@ -74,6 +74,8 @@ async def serving(
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(home.held(alone=False))
         backups.require_its_team(home)
+        for folder in (home.path, home.path / "backups"):
+            drafts.remove_abandoned(folder)
         database = stack.enter_context(contextlib.closing(home.exclusive_database()))
         listener = stack.enter_context(_bind(host, port))
         hub = await stack.enter_async_context(_joined(home, database, clock))
