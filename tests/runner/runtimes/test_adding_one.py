@@ -6,9 +6,9 @@ import pytest
 
 from postbell.runner import runtimes
 from postbell.wire.errors import Invalid
-from postbell.workspace.agents import NewAgent
 from postbell.workspace.config import load_agent
 from postbell.workspace.injection import guess_runtime, injected
+from postbell.workspace.new_agent import NewAgent
 from postbell.workspace.runtimes import RUNTIMES, Traits
 from tests.runner.bench import agent
 

@@ -20,9 +20,10 @@ from postbell.runner.repos.origin import Origin
 from postbell.runner.runtimes.providers import provider_of
 from postbell.wire.base import Page, fold_name
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unreachable
-from postbell.workspace.agents import STARTER_COMMAND, NewAgent, agent_folders, default_agents
+from postbell.workspace.agents import agent_folders, default_agents
 from postbell.workspace.config import VENDOR_RUNTIMES, command_words, load_agent
 from postbell.workspace.lint import lint
+from postbell.workspace.new_agent import STARTER_COMMAND, NewAgent
 from postbell.workspace.repo_config import RepoConfig, located_url
 from postbell.workspace.runtimes import RUNTIMES
 
