@@ -1,6 +1,6 @@
 """What the rest of the store needs from SQLite or PostgreSQL."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from sqlalchemy import Engine
@@ -40,9 +40,6 @@ class Connection(Protocol):
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         """The highest seqs below `before` that have all the words. One ending in * is a prefix."""
 
-    def compact(self, *, first: bool) -> bool:
-        """Within a write, do a little of dropping what was deleted. True while there is more to do."""
-
 
 class Database(Protocol):
     name: Literal["sqlite", "postgresql"]
@@ -65,8 +62,8 @@ class Database(Protocol):
     def require_sound(self) -> None:
         """Refuse if it can be seen, without writing, that the store is out of place or out of room."""
 
-    def purge(self) -> bool:
-        """After compacting, and outside any transaction, drop old versions of rows. False if a reader is in the way."""
+    def purge(self) -> Iterator[float]:
+        """Drop what was deleted from the store's files. After each short step, it says how long to rest."""
 
     def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
         """Report other hubs' commits until closed. None means that some may have been missed."""

@@ -30,7 +30,8 @@ class Mooring:
         connection.execute(f"PRAGMA user_version = {mark}")
         with contextlib.suppress(sqlite3.OperationalError):  # It needs room, and a hub can start without that.
             connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
-        self._descriptor = os.open(path, os.O_RDONLY)
+        self.descriptor = os.open(path, os.O_RDWR)
+        """The only one that this process may have of the file, besides SQLite's own."""
         self._marks = {mark.to_bytes(4), self._mark()}  # A reader may have held the checkpoint up.
         self._identities = {file: _identity(file) for file in (path, self._log)}
 
@@ -55,10 +56,10 @@ class Mooring:
                 self._rescue()
         finally:
             self._connection.close()
-            os.close(self._descriptor)
+            os.close(self.descriptor)
 
     def _mark(self) -> bytes:
-        return os.pread(self._descriptor, 4, _USER_VERSION_AT)
+        return os.pread(self.descriptor, 4, _USER_VERSION_AT)
 
     def _rescue(self) -> None:
         rescued = Path(f"{self._path}.rescued-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}")

@@ -7,7 +7,7 @@ import re
 import socket
 import threading
 import weakref
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -120,12 +120,12 @@ class Postgres:
     def require_sound(self) -> None:
         """Only a write shows how the server's disk stands."""
 
-    def purge(self) -> bool:
+    def purge(self) -> Iterator[float]:
         with self.open() as raw:
             mine = "SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = current_schema()"
             # Truncating would take a lock that writers wait for.
             raw.execute(f"VACUUM (TRUNCATE false) {', '.join(name for (name,) in raw.execute(mine))}")
-        return True
+        yield 0
 
     def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
         threading.Thread(target=self._listen, args=(on_topics,), name="postbell-listener", daemon=True).start()
@@ -214,9 +214,6 @@ class PostgresConnection:
                 f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, %s::json)",
                 [msgspec.json.encode([dict(zip(columns, row, strict=True)) for row in rows]).decode()],
             )
-
-    def compact(self, *, first: bool) -> bool:
-        return False
 
     def blob_slice(self, sha256: str, offset: int, size: int) -> bytes:
         sql = "SELECT substr(content, %s::int, %s::int) FROM blobs WHERE sha256 = %s"

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Self
 
@@ -13,6 +13,7 @@ import msgspec
 from sqlalchemy import Engine, NullPool, create_engine, event
 
 from postbell.files import locked
+from postbell.store import purging
 from postbell.store.database import SEARCH, disk_full, no_room, store_lost
 from postbell.store.mooring import Adrift, Mooring
 from postbell.wire.errors import Conflict, Invalid, Unavailable
@@ -39,8 +40,6 @@ _AWAY = (
 _MEANT_FOR_A_SERVER = re.compile(r"://|^postgres\w*:|^\w+=|^[^/]*:.*@", re.IGNORECASE)
 _LEAST_FREE_BYTES = 256 * 1024
 _MAX_SPELLED_OUT = 256
-_PAGES_PER_STEP = 64
-_QUICKLY_REWRITTEN_BYTES = 4 * 1024 * 1024
 _INCREMENTAL = 2
 _LIST = re.compile(r"\bIN :(\w+)")
 
@@ -150,19 +149,9 @@ class SQLite:
             )
         return None
 
-    def purge(self) -> bool:
-        with contextlib.closing(self.open()) as raw:
-            raw.execute("PRAGMA wal_checkpoint(PASSIVE)")  # Most of the work, and it holds up no writer.
-            raw.execute("PRAGMA busy_timeout = 50")  # What follows keeps the writer out while it waits.
-            try:
-                # A page that was split can keep a stale copy of a row, which only rewriting the file is sure to drop.
-                if self.path.stat().st_size <= _QUICKLY_REWRITTEN_BYTES:
-                    raw.execute("VACUUM")
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
-                    raise
-                return False
-            return not raw.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+    def purge(self) -> Iterator[float]:
+        assert self._mooring
+        return purging.steps(self.open, self._mooring.descriptor)
 
     def listen(self, on_topics: Callable[[Collection[str] | None], None]) -> None:
         """There are no other hubs to hear from."""
@@ -213,21 +202,6 @@ class SQLiteConnection:
         for start in range(0, len(rows), 32):
             some = rows[start : start + 32]
             self._raw.execute(_insertion(table, tuple(columns), len(some)), [value for row in some for value in row])
-
-    def compact(self, *, first: bool) -> bool:
-        # FTS5 keeps a deleted word until all its segments are merged. A negative size begins such a merge.
-        before = self._raw.total_changes
-        pages = -_PAGES_PER_STEP if first else _PAGES_PER_STEP
-        self._raw.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", (pages,))
-        if self._raw.total_changes - before >= _PAGES_PER_STEP:
-            return True
-        free = self._free_pages()
-        for _ in range(min(free, 4 * _PAGES_PER_STEP)):  # Python takes one step of this pragma, which is one page.
-            self._raw.execute("PRAGMA incremental_vacuum(1)").fetchall()
-        return 0 < self._free_pages() < free
-
-    def _free_pages(self) -> int:
-        return int(self._raw.execute("PRAGMA freelist_count").fetchall()[0][0])
 
     def blob_slice(self, sha256: str, offset: int, size: int) -> bytes:
         # substr() would load all of it first.

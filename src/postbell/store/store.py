@@ -4,9 +4,8 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import TypeVar
 
 from postbell.store.database import Connection, Database, no_room
@@ -17,7 +16,6 @@ from postbell.wire.errors import Unavailable
 T = TypeVar("T")
 
 _TRIAL_BYTES = 256 * 1024
-_PURGE_AGAIN_SECS = 0.5
 
 
 def _trial(tx: Transaction) -> None:
@@ -63,17 +61,15 @@ class Store:
         """Take deleted data out of the store's files, and free its space. False if `deadline` came first."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(deadline - time.monotonic()), self._purging:
-                first = True
-                while await self.write(partial(Transaction.compact, first=first)):
-                    first = False
-                while not await self._loop.run_in_executor(self._readers, self._purge):
-                    await asyncio.sleep(_PURGE_AGAIN_SECS)
+                steps = self.database.purge()
+                while (pause := await self._loop.run_in_executor(self._readers, self._next, steps)) is not None:
+                    await asyncio.sleep(pause)
                 return True
         return False
 
-    def _purge(self) -> bool:
+    def _next(self, steps: Iterator[float]) -> float | None:
         try:
-            return self.database.purge()
+            return next(steps, None)
         except self.database.error as error:
             raise self.database.outage(error) or error from None
 

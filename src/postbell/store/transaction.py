@@ -143,10 +143,6 @@ class Transaction:
         self.flush()
         return self._connection.search(words, before, limit)
 
-    def compact(self, *, first: bool) -> bool:
-        self.flush()
-        return self._connection.compact(first=first)
-
     def insert(self, model: type[M], /, **values: Any) -> M:
         return self.add(draft(model, **values))
 

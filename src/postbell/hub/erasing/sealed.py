@@ -18,6 +18,7 @@ from postbell.hub.mail.messages import deliveries_of, is_erased
 from postbell.hub.states import transitions
 from postbell.store.tables.audit import EventRow
 from postbell.store.tables.mail import AttachmentRow, DeliveryRow, MessageRow
+from postbell.store.transaction import changed
 from postbell.wire.erasure import ERASED
 
 Work = Callable[[Act], object]
@@ -70,7 +71,8 @@ class Eraser:
             if changes := self._delivery_changes(delivery, edit):
                 seals.append(transitions.reword(act, delivery, changes))
         if ends and (changes := self._message_changes(message, edit)):
-            after = act.tx.update(message, **changes)
+            act.tx.delete(message)  # SQLite joins pages that a deletion has emptied, but not those that an update has.
+            after = act.tx.add(changed(message, **changes))
             seals.append(("", chain.message_digest(message), chain.message_digest(after)))
         if ends:
             events |= dict.fromkeys(self._drop_files(act, seq), blank)
