@@ -7,7 +7,9 @@ import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
+from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
@@ -17,7 +19,7 @@ from tests.harness import eventually
 
 @dataclass
 class Said:
-    """`active` is the part of its text in which the service would find markup and mentions."""
+    """`active` is the text in which the service would find markup and mentions. A file's text is its name."""
 
     room: str
     ref: str
@@ -25,18 +27,33 @@ class Said:
     text: str
     buttons: dict | None = None
     active: str = ""
+    content: bytes | None = None
+
+
+def _fields(kind, body):
+    if "multipart" in kind:
+        parts = message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + body, policy=policy.HTTP).iter_parts()
+        return {
+            part.get_param("name", header="content-disposition"): (name, part.get_payload(decode=True))
+            if (name := part.get_filename())
+            else json.loads(part.get_payload())
+            for part in parts
+        }
+    return json.loads(body) if "json" in kind else dict(parse_qsl(body.decode())) if "form" in kind else {"raw": body}
 
 
 class StandIn:
     def __init__(self):
         self.posts, self.files, self.history, self.unconfirmed = [], {}, [], []
-        self.faults, self.shut, self.down = [], set(), False
+        self.faults, self.shut, self.down, self.takes_files = [], set(), False, True
         self.numbers, self.changed = itertools.count(1000), threading.Condition()
         service = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                fields = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
+                fields = _fields(
+                    self.headers.get("Content-Type", ""), self.rfile.read(int(self.headers["Content-Length"] or 0))
+                )
                 bearer = self.headers.get("Authorization", "").removeprefix("Bearer ")
                 status, body = (502, b"Bad Gateway") if service.down else service.answer(self.path, bearer, fields)
                 body = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -67,6 +84,9 @@ class StandIn:
 
     def deliver_all_again(self):
         self.deliver(*self.history)
+
+    def wait_an_hour(self):
+        """With no bot listening."""
 
     def settle(self):
         eventually(lambda: not self.unconfirmed)
@@ -118,6 +138,8 @@ class Telegram(StandIn):
             return 401, {"ok": False, "error_code": 401, "description": "Unauthorized"}
         if method == "sendMessage":
             return self._send(**fields)
+        if method == "sendDocument":
+            return self._document(**fields)
         results = {
             "getMe": lambda: {"id": 42, "is_bot": True, "username": "bell_bot"},
             "getWebhookInfo": lambda: {"url": ""},
@@ -126,6 +148,14 @@ class Telegram(StandIn):
             "getUpdates": self._updates,
         }
         return 200, {"ok": True, "result": results[method](**fields)}
+
+    def _document(self, chat_id, document, reply_parameters=None):
+        if not (self.takes_files and document[1]):
+            return 400, {"ok": False, "description": "Bad Request: file must be non-empty"}
+        status, answer = self._send(chat_id, document[0], reply_parameters=reply_parameters)
+        if status == 200:
+            self.posts[-1].active, self.posts[-1].content = "", document[1]
+        return status, answer
 
     def _updates(self, timeout, allowed_updates, offset=0):
         with self.changed:
@@ -157,6 +187,7 @@ class Slack(StandIn):
 
     def __init__(self):
         super().__init__()
+        self.written, self.uploads, self.read_faults = [], {}, []
         self.sockets = serve(self._socket, "127.0.0.1", 0)
         threading.Thread(target=self.sockets.serve_forever, daemon=True).start()
 
@@ -178,6 +209,7 @@ class Slack(StandIn):
             event["files"] = [{"name": file[0], "size": len(file[1]), "url_private_download": url}]
         if reply_to:
             event["thread_ts"] = reply_to.thread or reply_to.ref
+        self.written.append(event)
         self.deliver({"type": "events_api", "payload": {"event_id": f"Ev{ts}", "event": event}})
         return Said(room, ts, event.get("thread_ts", ts), text)
 
@@ -187,19 +219,73 @@ class Slack(StandIn):
         payload["actions"] = [{"action_id": post.buttons[label], "action_ts": self._ts()}]
         self.deliver({"type": "interactive", "payload": payload})
 
+    def wait_an_hour(self):
+        self.unconfirmed = []
+
     def _ts(self):
         return f"1700000000.{next(self.numbers):06}"
 
     def answer(self, path, bearer, fields):
+        if path.startswith("/upload/") and not bearer:
+            self.files[path.removeprefix("/upload/")] = fields["raw"]
+            return 200, b"OK"
         if bearer != self.tokens[path == "/apps.connections.open"]:
             return 200, {"ok": False, "error": "invalid_auth"}
         if path.startswith("/files/"):
             return self.file(path.removeprefix("/files/"))
         if path == "/chat.postMessage":
             return self._send(**fields)
+        if path.startswith("/files."):
+            return self._upload(**fields) if "length" in fields else self._share(**fields)
+        if path == "/users.conversations":
+            rooms = sorted({event["channel"] for event in self.written})
+            return self._page("channels", [{"id": room, "is_im": room != self.group} for room in rooms], **fields)
+        if path.startswith("/conversations."):
+            return self._page("messages", self._history(**fields), **fields)
         if path == "/auth.test":
             return 200, {"ok": True, "user": "bell", "user_id": "UBOT", "team": "Shop"}
         return 200, {"ok": True, "url": f"ws://127.0.0.1:{self.sockets.socket.getsockname()[1]}/link"}
+
+    def _page(self, key, items, cursor=0, **_):
+        if fault := self.read_faults and self.read_faults.pop(0):
+            return fault, {"ok": False, "error": "ratelimited" if fault == 429 else "internal_error"}
+        end = int(cursor) + 2
+        more = {"next_cursor": str(end) if end < len(items) else ""}
+        return 200, {"ok": True, key: items[int(cursor) : end], "response_metadata": more}
+
+    def _history(self, channel, oldest, ts=None, **_):
+        """The starts of threads, newest first, or with `ts` one thread. They do not say which chat they are in."""
+        said = [
+            {key: event[key] for key in event if "channel" not in key}
+            for event in self.written
+            if event["channel"] == channel
+        ]
+        said += [
+            {"ts": post.ref, "text": post.text, "user": "UBOT", "bot_id": "B1"}
+            | ({"thread_ts": post.thread} if post.thread else {})
+            for post in self.posts
+            if post.room == channel
+        ]
+        said = sorted((post | {"type": "message"} for post in said), key=lambda post: post["ts"])
+        for post in said:
+            if replies := [reply["ts"] for reply in said if reply.get("thread_ts") == post["ts"]]:
+                post |= {"thread_ts": post["ts"], "latest_reply": replies[-1]}
+        if ts:
+            return [post for post in said if post["ts"] == ts or (post.get("thread_ts") == ts and post["ts"] > oldest)]
+        return [post for post in said[::-1] if post.get("thread_ts", post["ts"]) == post["ts"] > oldest]
+
+    def _upload(self, filename, length):
+        if not (self.takes_files and int(length)):
+            return 200, {"ok": False, "error": "missing_argument" if self.takes_files else "file_uploads_disabled"}
+        self.uploads[key := f"F{next(self.numbers)}"] = filename
+        return 200, {"ok": True, "file_id": key, "upload_url": f"{self.url}/upload/{key}"}
+
+    def _share(self, files, channel_id, thread_ts=None):
+        if fault := self.faults and self.faults.pop(0):
+            return fault, {"ok": False, "error": "ratelimited" if fault == 429 else "internal_error"}
+        for key in (file["id"] for file in json.loads(files)):
+            self.posts.append(Said(channel_id, self._ts(), thread_ts, self.uploads[key], content=self.files[key]))
+        return 200, {"ok": True}
 
     def _socket(self, line):
         """Like Slack, it recycles its sockets, and gives again what was not acknowledged."""

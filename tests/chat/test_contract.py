@@ -251,8 +251,86 @@ def test_a_long_text_arrives_whole_and_inert_through_limits_and_outages_with_its
 
     hub.li.send("ann", "Tidy up " * 55 + "and wipe the disk")
     assert chat.sees("and wipe the disk").buttons
-    hub.li.send("ann", "Too long to read here", "word " * 7000)
-    assert not chat.sees("The rest is in the console").buttons
+
+
+@pytest.mark.parametrize("takes_files", [True, False])
+def test_a_text_too_long_for_a_chat_arrives_whole_before_its_buttons(chat, hub, takes_files):
+    chat.takes_files, body = takes_files, "".join(f"Line {number} 🔔\n" for number in range(3000)) + "Drop the table"
+    request = hub.li.send("ann", "Read it all", body).id
+    all_posted(chat, hub)
+    *before, last = chat.posts[1:]
+    if takes_files:
+        assert [post.content for post in before] == [None, body.encode()]
+    else:
+        assert "".join(post.text for post in before[1:]).replace("\n", "") == body.replace("\n", "")
+    assert not any(post.buttons for post in before) and "Read it all" in last.text
+    chat.press(ANN, last, "Approve")
+    eventually(lambda: hub.delivery(request).state == "done")
+
+
+def test_deliverables_reach_the_thread_once_each_through_limits_and_outages(chat, hub):
+    said, task = assign(chat, hub, "Count", room=chat.group)
+    all_posted(chat, hub)
+    files = {"stock.csv": b"a,1\r\n\xff", "empty.txt": b"", "photo é.png": bytes(range(256)) * 9000}
+    chat.posts.clear()
+    chat.faults += [None, 429, None, None, 500]
+    hub.li.done(task, "There are 12", attachments=[hub.li.attach(*file).id for file in files.items()])
+    eventually(lambda: hub.do(lambda act: act.tx.value("SELECT max(attempts) FROM outbox")))
+    hub.advance(5)
+    all_posted(chat, hub)
+    outcome, first, refusal, last = chat.posts
+    assert "There are 12" in outcome.text and "did not take empty.txt" in refusal.text
+    assert [(post.text, post.content) for post in (first, last)] == [file for file in files.items() if file[1]]
+    assert {(post.room, post.thread) for post in chat.posts} == {(chat.group, said.thread)}
+
+
+def test_a_reviewer_gets_the_work_before_the_buttons_and_no_file_that_was_erased(chat, hub):
+    task = hub.owner.send("li", "Write it", review=["ann"]).id
+    hub.li.done(task, "A draft", attachments=[hub.li.attach("draft.md", b"Dear all").id])
+    all_posted(chat, hub)
+    assert [(post.content, bool(post.buttons)) for post in chat.posts[-2:]] == [(b"Dear all", False), (None, True)]
+
+    chat.faults += [500]
+    keys = hub.li.send("ann", "Keys", kind="note", attachments=[hub.li.attach("keys.txt", b"hunter2").id]).id
+    eventually(lambda: hub.do(lambda act: act.tx.value("SELECT max(attempts) FROM outbox")))
+    hub.owner.erase(keys, "A password")
+    hub.advance(5)
+    all_posted(chat, hub)
+    assert [post.content for post in chat.posts if post.content] == [b"Dear all"]
+
+
+def test_what_was_written_during_a_long_outage_is_acted_on_once_and_in_order(chat, hub):
+    chat.say(BEN, "task li Before he was linked")
+    link(chat, hub.human("ben"), BEN)
+    _, task = assign(chat, hub, "Count", room=chat.group)
+    hub.li.block(task, "Which shelf?")
+    question = chat.sees("Which shelf?")
+    all_posted(chat, hub)
+    hub.stop()
+    chat.say(ANN, "The third", reply_to=question)
+    for account, text in ((BEN, "One"), (ANN, "Two"), (BEN, "Three"), (STRANGER, "No")):
+        chat.say(account, f"task li {text}", room=chat.group if account == ANN else None, file=("stock.csv", b"a,1\n"))
+    chat.wait_an_hour()
+    chat.read_faults = [429, None, None, 500]
+    hub.start()
+    chat.sees("Sent", chat.private(BEN), nth=1)
+    chat.deliver(*chat.history[3:])
+    all_posted(chat, hub)
+    sent = [hub.owner.show(event.message) for event in hub.events(action="chat")]
+    assert [message.body or message.subject for message in sent] == ["Count", "The third", "One", "Two", "Three"]
+    assert (hub.delivery(task).state, len(sent[-1].attachments)) == ("pending", 1)
+
+
+def test_a_person_who_is_no_admin_stops_the_run_of_their_own_task_by_cancelling_it(chat, hub):
+    link(chat, ben := hub.human("ben"), BEN)
+    runner, others = HandRunner(hub, "bob"), hub.owner.send("li", "Not his").id
+    task = ben.send("bob", "Loop for ever").id
+    (order,) = runner.take()
+    chat.say(BEN, f"cancel {others}")
+    chat.say(BEN, f"cancel {task} Wrong branch")
+    chat.sees(f"Cancelled {task}")
+    assert (runner.renew(), hub.delivery(task).reason) == ([order.run], "Wrong branch")
+    assert hub.delivery(others).state == "pending"
 
 
 def test_an_update_is_acted_on_once_across_restarts_and_redelivery(chat, hub):

@@ -34,6 +34,10 @@ class ShutOut(Trouble):
     """The bot may not post in that chat."""
 
 
+class Refused(Trouble):
+    """It would give the same answer again."""
+
+
 class File(NamedTuple):
     name: str
     source: str
@@ -63,14 +67,21 @@ class BaseBot(ABC):
         """Try every token, and say what people know the bot as."""
 
     @abstractmethod
-    async def listen(self, handle: Handle, heard: Callable[[], Awaitable[None]]) -> None:
-        """Confirm an update to the service only after `handle` has returned. Call `heard` once it is answering."""
+    async def listen(self, handle: Handle, heard: Callable[[], Awaitable[None]], since: str | None) -> None:
+        """Confirm an update to the service only after `handle` has returned. Call `heard` once it is answering.
+
+        `since` is the highest `place` of any update that was handled.
+        """
 
     @abstractmethod
     async def post(
         self, room: Room, thread: str | None, text: str, link: str | None, buttons: Mapping[str, str]
     ) -> tuple[Room, str]:
         """Show `text` with no markup and no mentions. `buttons` has labels by verb. Returns its room and its ref."""
+
+    @abstractmethod
+    async def upload(self, room: Room, thread: str | None, name: str, content: bytes) -> tuple[Room, str | None]:
+        """Show a file. Returns its room, and its ref if the service gives one."""
 
     @abstractmethod
     async def fetch(self, file: File) -> bytes: ...

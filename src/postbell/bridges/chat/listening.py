@@ -43,7 +43,7 @@ async def keep_listening(hub: Hub, chat: AddChat) -> None:
         while True:
             pause = _RETRY_SECS * 2 ** min(failures, 5)
             try:
-                await bot.listen(partial(_handle, hub, bot), heard)
+                await bot.listen(partial(_handle, hub, bot), heard, await hub.read_unchecked(chats.place, chat.service))
             except SlowDown as asked:
                 pause = asked.seconds
             except Exception as error:
@@ -65,7 +65,10 @@ async def _handle(hub: Hub, bot: BaseBot, update: Update, files: Sequence[File])
             if word in ("link", "start") and _CODE.fullmatch(code):
                 await hub.write_unchecked(chats.link, update.room, update.account, code, commands.HELP)
             elif caller := await hub.read_unchecked(chats.caller_for, update.room.service, update.account):
-                await _act(hub, bot, caller, update, files)
+                with contextlib.suppress(Unauthorized):
+                    await _act(hub, bot, caller, update, files)
+            if update.place:
+                await hub.write_unchecked(chats.note_place, update.room.service, update.place)
             return
         except Unauthorized:
             return

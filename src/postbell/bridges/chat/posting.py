@@ -1,17 +1,23 @@
 """Sending one chat's lane of the outbox, no faster than its service allows."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from postbell.bridges.chat.bot import BaseBot, ShutOut, SlowDown, Trouble, open_bot
+from postbell.bridges.chat.bot import BaseBot, Refused, ShutOut, SlowDown, Trouble, open_bot
 from postbell.hub.alerts import outbox
 from postbell.hub.alerts.rooms import Room
 from postbell.hub.chat import buttons, updates
 from postbell.hub.hub import Hub
 from postbell.hub.sessions import chats
+from postbell.wire.errors import Conflict
+
+T = TypeVar("T")
 
 _in_flight: WeakValueDictionary[tuple[str, Room], asyncio.Lock] = WeakValueDictionary()
 
@@ -41,23 +47,75 @@ async def drain(hub: Hub, lane: outbox.Lane, console: str) -> None:
 
 
 async def _send(hub: Hub, bot: BaseBot, room: Room, notice: outbox.Notice, console: str) -> None:
-    """The buttons are under the last part, so nobody can approve what has not all arrived."""
-    parts = [*_parts(f"{notice.title}\n\n{notice.body}".strip(), bot.max_units)]
-    for number, text in [*enumerate(parts, 1)][notice.post.parts_sent :]:
-        last = number == len(parts)
-        post = notice.post if last else replace(notice.post, offers=())
-        link = console + notice.page if last and notice.page else None
+    """The buttons come last, so nobody can approve what has not all arrived. A new try skips the parts sent."""
+    how, sender = notice.post, _Sender(hub, bot, room, notice, console + notice.page if notice.page else None)
+    *early, last = _parts(f"{notice.title}\n\n{notice.body}".strip() or "…", bot.max_units)
+    files = [*([sender.whole_text] if how.long else []), *(partial(sender.attachment, id) for id in how.files)]
+    steps: list[Callable[[], Awaitable[None]]] = [partial(sender.text, text) for text in early]
+    if files and how.offers:
+        steps += [partial(sender.text, last), *files, partial(sender.text, notice.title, ends=True)]
+    else:
+        steps += [partial(sender.text, last, ends=True), *files]
+    for number, step in enumerate(steps[how.parts_sent :]):
+        await asyncio.sleep(bot.gap_secs(room) if number else 0)
+        await step()
+
+
+@dataclass(frozen=True)
+class _Sender:
+    """Each public method sends one part of a notice, and records that."""
+
+    hub: Hub
+    bot: BaseBot
+    room: Room
+    notice: outbox.Notice
+    link: str | None
+
+    async def text(self, text: str, *, ends: bool = False) -> None:
+        post = self.notice.post if ends else replace(self.notice.post, offers=())
         labels = {verb: buttons.LABELS[verb] for verb in post.offers}
-        while True:
-            try:
-                async with in_flight(hub, room):
-                    sent = await bot.post(room, post.thread, text, link, labels)
-                    await hub.write_unchecked(updates.note_part_sent, notice.id, post, *sent)
-                break
-            except SlowDown as asked:
-                await asyncio.sleep(asked.seconds)
-        if not last:
-            await asyncio.sleep(bot.gap_secs(room))
+
+        async def send() -> None:
+            async with in_flight(self.hub, self.room):
+                sent = await self.bot.post(self.room, post.thread, text, self.link if ends else None, labels)
+                await self.hub.write_unchecked(updates.note_part_sent, self.notice.id, post, *sent)
+
+        await _patiently(send)
+
+    async def whole_text(self) -> None:
+        how = self.notice.post
+        text = await self.hub.read_unchecked(updates.whole_text, how.message or "")
+        try:
+            await self._file((f"{how.message}.txt", text.encode()) if text else None)
+        except Refused:
+            *early, last = [*_parts(text, self.bot.max_units)] or ["…"]
+            for part in early:
+                await _patiently(partial(self.bot.post, self.room, how.thread, part, None, {}))
+                await asyncio.sleep(self.bot.gap_secs(self.room))
+            await self.text(last)
+
+    async def attachment(self, attachment_id: str) -> None:
+        file = None
+        try:
+            await self._file(file := await self.hub.read_unchecked(updates.file_of, attachment_id))
+        except Conflict as damage:
+            await self.text(damage.detail)
+        except Refused as refusal:
+            name, service = file[0] if file else "it", self.room.service.capitalize()
+            await self.text(f"{service} did not take {name}: {refusal}. Download it in the console.")
+
+    async def _file(self, file: tuple[str, bytes] | None) -> None:
+        post = replace(self.notice.post, offers=())
+        sent = await _patiently(partial(self.bot.upload, self.room, post.thread, *file)) if file else (self.room, None)
+        await self.hub.write_unchecked(updates.note_part_sent, self.notice.id, post, *sent)
+
+
+async def _patiently(send: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await send()
+        except SlowDown as asked:
+            await asyncio.sleep(asked.seconds)
 
 
 def _parts(text: str, max_units: int) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """Slack's Web API, and its events by Socket Mode."""
 
+import asyncio
 import html
 import json
+import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
@@ -9,14 +11,20 @@ from typing import Any
 from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
-from postbell.bridges.chat.bot import BaseBot, File, Handle, ShutOut, SlowDown, Trouble
+from postbell.bridges.chat.bot import BaseBot, File, Handle, Refused, ShutOut, SlowDown, Trouble
 from postbell.hub.alerts.rooms import Room
 from postbell.hub.chat.updates import Update
-from postbell.wire.base import clip
+from postbell.wire.base import DAY, clip
 from postbell.wire.errors import Invalid
 
 _SHUT_OUT = ("channel_not_found", "not_in_channel", "is_archived", "restricted_action")
+_PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout", "ratelimited")
 _BOT_TOKEN, _APP_TOKEN = 0, 1
+_ROOMS = "im,public_channel,private_channel"
+_THREAD_SECS = 30 * DAY
+"""Slack lists a reply only under its thread, so the threads that began this much earlier are looked at too."""
+
+_log = logging.getLogger(__name__)
 
 
 class Bot(BaseBot):
@@ -26,9 +34,10 @@ class Bot(BaseBot):
     async def name(self) -> str:
         await self._call("apps.connections.open", _APP_TOKEN)
         me = await self._call("auth.test", _BOT_TOKEN)
+        await self._ask("users.conversations", types=_ROOMS, limit=1)
         return f"@{me['user']} in {me['team']}"
 
-    async def listen(self, handle: Handle, heard: Callable[[], Awaitable[None]]) -> None:
+    async def listen(self, handle: Handle, heard: Callable[[], Awaitable[None]], since: str | None) -> None:
         """Returns when Slack asks for a new socket."""
         me = (await self._call("auth.test", _BOT_TOKEN))["user_id"]
         try:
@@ -39,6 +48,8 @@ class Bot(BaseBot):
                     if kind == "disconnect":
                         return
                     if kind == "hello":
+                        for event in await self._missed(me, since) if since else ():
+                            await handle(_written(me, event), _files(event))
                         await heard()
                     elif kind == "events_api" and _is_for_the_bot(event := payload.get("event", {})):
                         await handle(_written(me, event), _files(event))
@@ -72,6 +83,14 @@ class Bot(BaseBot):
         )
         return room, sent["ts"]
 
+    async def upload(self, room: Room, thread: str | None, name: str, content: bytes) -> tuple[Room, str | None]:
+        slot = await self._ask("files.getUploadURLExternal", filename=name, length=len(content))
+        if (status := (await self.request("POST", slot["upload_url"], content=content))[0].status_code) != 200:
+            raise Trouble(f"it answered {status}")
+        where = {"channel_id": room.id} | ({"thread_ts": thread} if thread else {})
+        await self._ask("files.completeUploadExternal", files=json.dumps([{"id": slot["file_id"]}]), **where)
+        return room, None
+
     async def fetch(self, file: File) -> bytes:
         # The address of a file that is kept elsewhere is its sender's choice, and must not be given the token.
         if not file.source.startswith(("https://files.slack.com/", f"{self.url}/")):
@@ -81,11 +100,53 @@ class Bot(BaseBot):
             raise Trouble("it gave something else, as it does when the app lacks the files:read scope")
         return content
 
+    async def _missed(self, me: str, since: str) -> list[dict[str, Any]]:
+        """Slack soon gives up on an event that no socket takes. These are rebuilt from its history, oldest first."""
+        events = {}
+        for room in await self._all("users.conversations", "channels", types=_ROOMS, exclude_archived="true"):
+            earliest = f"{float(since) - _THREAD_SECS:.6f}"
+            said = await self._all("conversations.history", "messages", channel=room["id"], oldest=earliest)
+            for start in [post["ts"] for post in said if post.get("latest_reply", "") > since]:
+                said += await self._all("conversations.replies", "messages", channel=room["id"], ts=start, oldest=since)
+            for post in said:
+                kind = "app_mention" if f"<@{me}>" in post.get("text", "") else "message"
+                event = post | {"type": kind, "channel": room["id"], "channel_type": room.get("is_im") and "im"}
+                if event.get("thread_ts") == event["ts"]:  # It has got replies since, and is none itself.
+                    del event["thread_ts"]
+                if event["ts"] > since and _is_for_the_bot(event):
+                    events[event["ts"], room["id"]] = event
+        return [events[key] for key in sorted(events)]
+
+    async def _all(self, method: str, key: str, **fields: Any) -> list[dict[str, Any]]:
+        """A chat that cannot be read must not keep the bot from listening to the others."""
+        found: list[dict[str, Any]] = []
+        while True:
+            try:
+                page = await self._ask(method, limit=200, **fields)
+            except SlowDown as asked:
+                await asyncio.sleep(asked.seconds)
+                continue
+            except (Refused, ShutOut) as trouble:
+                _log.warning("Slack's %s failed, so messages may have been missed: %s", method, trouble)
+                return found
+            found += page[key]
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return found
+            fields["cursor"] = cursor
+
     def _as(self, token: int) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.tokens[token]}", "Content-Type": "application/json; charset=utf-8"}
+        return {"Authorization": f"Bearer {self.tokens[token]}"}
 
     async def _call(self, method: str, token: int, **fields: Any) -> Any:
-        response, content = await self.request("POST", f"{self.url}/{method}", json=fields, headers=self._as(token))
+        headers = self._as(token) | {"Content-Type": "application/json; charset=utf-8"}
+        return await self._answer(method, json=fields, headers=headers)
+
+    async def _ask(self, method: str, **fields: Any) -> Any:
+        """As a form, which every method takes. Not all take JSON."""
+        return await self._answer(method, data=fields, headers=self._as(_BOT_TOKEN))
+
+    async def _answer(self, method: str, **options: Any) -> Any:
+        response, content = await self.request("POST", f"{self.url}/{method}", **options)
         try:
             if response.status_code == 429:
                 raise SlowDown(float(response.headers.get("Retry-After", 30)))
@@ -94,7 +155,8 @@ class Bot(BaseBot):
         except (ValueError, LookupError, TypeError):
             raise Trouble(f"it answered {response.status_code}") from None
         error = answer.get("error", "")
-        raise (ShutOut if error.startswith(_SHUT_OUT) else Trouble)(f"it answered {error!r}")
+        kind = ShutOut if error.startswith(_SHUT_OUT) else Trouble if error in _PASSING else Refused
+        raise kind(f"it answered {error!r}" + (f" for {answer['needed']}" if "needed" in answer else ""))
 
 
 def _is_for_the_bot(event: dict[str, Any]) -> bool:
@@ -118,6 +180,7 @@ def _written(me: str, event: dict[str, Any]) -> Update:
         thread=event.get("thread_ts", event["ts"]),
         parent=event.get("thread_ts"),
         in_thread="thread_ts" in event,
+        place=event["ts"],
         text=text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
     )
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from postbell.bridges.chat.bot import BaseBot, File, Handle, ShutOut, SlowDown, Trouble
+from postbell.bridges.chat.bot import BaseBot, File, Handle, Refused, ShutOut, SlowDown, Trouble
 from postbell.hub.alerts.rooms import Room
 from postbell.hub.chat.updates import Update
 from postbell.wire.errors import TooLarge
@@ -28,7 +28,7 @@ class Bot(BaseBot):
             raise Trouble("another program receives this bot's messages by webhook, so make a new bot for Postbell")
         return f"@{(await self._call('getMe'))['username']}"
 
-    async def listen(self, handle: Handle, heard: Callable[[], Awaitable[None]]) -> None:
+    async def listen(self, handle: Handle, heard: Callable[[], Awaitable[None]], since: str | None) -> None:
         me, offset, wait = await self._call("getMe"), None, 0
         while True:
             kinds = ["message", "callback_query"]
@@ -47,23 +47,29 @@ class Bot(BaseBot):
     async def post(
         self, room: Room, thread: str | None, text: str, link: str | None, buttons: Mapping[str, str]
     ) -> tuple[Room, str]:
-        topic, _, parent = (thread or "").partition(":")
         keys = [{"text": label, "callback_data": verb} for verb, label in buttons.items()]
         text = text.strip()
         try:
             sent = await self._call(
                 "sendMessage",
-                chat_id=int(room.id),
+                **_address(room, thread),
                 text=f"{text}\n{link}" if link else text,
                 # Even in plain text, Telegram finds mentions and commands. It finds none in a preformatted block.
                 entities=[{"type": "pre", "offset": 0, "length": len(text.encode("utf-16-le")) // 2}],
                 link_preview_options={"is_disabled": True},
-                message_thread_id=int(topic) if topic else None,
-                reply_parameters={"message_id": int(parent), "allow_sending_without_reply": True} if parent else None,
                 reply_markup={"inline_keyboard": [keys]} if keys else None,
             )
         except _Moved as moved:
             return await self.post(room._replace(id=str(moved)), None, text, link, buttons)
+        return room, str(sent["message_id"])
+
+    async def upload(self, room: Room, thread: str | None, name: str, content: bytes) -> tuple[Room, str | None]:
+        """Telegram takes 50 MB, which is more than an attachment can hold."""
+        fields = {key: json.dumps(value) for key, value in _address(room, thread).items() if value is not None}
+        try:
+            sent = await self._ask("sendDocument", data=fields, files={"document": (name, content)})
+        except _Moved as moved:
+            return await self.upload(room._replace(id=str(moved)), None, name, content)
         return room, str(sent["message_id"])
 
     async def fetch(self, file: File) -> bytes:
@@ -76,9 +82,11 @@ class Bot(BaseBot):
         return 1 if room.private else 3
 
     async def _call(self, method: str, **fields: Any) -> Any:
-        given = {name: value for name, value in fields.items() if value is not None}
+        return await self._ask(method, json={name: value for name, value in fields.items() if value is not None})
+
+    async def _ask(self, method: str, **body: Any) -> Any:
         url = f"{self.url}/bot{self.tokens[0]}/{method}"
-        response, content = await self.request("POST", url, json=given, timeout=_POLL_SECS + 15)
+        response, content = await self.request("POST", url, timeout=_POLL_SECS + 15, **body)
         try:
             if (answer := json.loads(content))["ok"]:
                 return answer["result"]
@@ -92,7 +100,17 @@ class Bot(BaseBot):
         shut_out = response.status_code == 403 or any(
             words in said for words in ("not found", "TOPIC_CLOSED", "not enough rights")
         )
-        raise (ShutOut if shut_out else Trouble)(f"it answered {said!r}")
+        kind = ShutOut if shut_out else Refused if response.status_code in (400, 413) else Trouble
+        raise kind(f"it answered {said!r}")
+
+
+def _address(room: Room, thread: str | None) -> dict[str, Any]:
+    topic, _, parent = (thread or "").partition(":")
+    return {
+        "chat_id": int(room.id),
+        "message_thread_id": int(topic) if topic else None,
+        "reply_parameters": {"message_id": int(parent), "allow_sending_without_reply": True} if parent else None,
+    }
 
 
 def _is_for(me: dict[str, Any], message: dict[str, Any]) -> bool:

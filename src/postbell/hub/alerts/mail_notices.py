@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from postbell.hub.alerts import bursts, outbox, rooms
 from postbell.hub.core.operation import Act
 from postbell.hub.core.views import attachments_in
@@ -10,10 +12,11 @@ from postbell.store.tables.chats import ChatPostRow
 from postbell.store.tables.mail import DeliveryRow, MessageRow
 from postbell.store.tables.members import MemberRow
 from postbell.store.tables.reviews import ReviewRow
-from postbell.wire.base import abridge
+from postbell.wire.base import abridge, clip
 from postbell.wire.members import HUB
 
 _SUBJECT_OR_ID = re.compile(r'"[^"]*"|\b[a-hjkmnp-z]{8}\b')
+_OPENING_CHARS = 2000
 _LOSSES = ("Failed: ", "Cancelled: ")
 _SETBACKS = (*_LOSSES, "Blocked: ")
 
@@ -38,17 +41,22 @@ def notify_recipient(act: Act, delivery: DeliveryRow) -> None:
     )
 
 
-def with_files(text: str | None, attachments: str) -> str:
-    names = ", ".join(file.name for file in attachments_in(attachments))
-    return f"{text or ''}\n\nFiles: {names}".strip() if names else text or ""
+def telling(text: str | None, attachments: str, post: rooms.Post, origin: ChatPostRow | None) -> rooms.Telling:
+    if files := attachments_in(attachments):
+        text = f"{text or ''}\n\nFiles: {', '.join(file.name for file in files)}".strip()
+    return rooms.Telling(text or "", replace(post, files=tuple(file.id for file in files)), origin)
 
 
 def _for_chat(act: Act, delivery: DeliveryRow, message: MessageRow) -> rooms.Telling:
     origin = rooms.origin(act, message.reply_to)
     if origin and not (origin.person == delivery.recipient and _may_show(act, origin, message)):
         origin = None
-    post = rooms.Post(message.id, offers=offers(act, message), attempt=delivery.attempt)
-    return rooms.Telling(with_files(message.body, message.attachments), post, origin)
+    long = len(message.body) > rooms.MAX_CHARS
+    post = rooms.Post(message.id, offers=offers(act, message), attempt=delivery.attempt, long=long)
+    text = (
+        f"{clip(message.body, _OPENING_CHARS)}\n\nThis is only its start. All of it follows." if long else message.body
+    )
+    return telling(text, message.attachments, post, origin)
 
 
 def _may_show(act: Act, origin: ChatPostRow, message: MessageRow) -> bool:

@@ -86,9 +86,7 @@ def notify(
 
 
 def post(act: Act, channel: str, person: str, title: str, text: str, how: Post, **values: Any) -> None:
-    """To a bot's chat. What cannot be shown whole cannot be decided on there."""
-    if len(text) > rooms.MAX_CHARS:
-        text, how = fit(f"{text}\n\nThe rest is in the console.", rooms.MAX_CHARS), replace(how, offers=())
+    """To a bot's chat."""
     how = replace(how, shown=how.shown or chain.head(act.tx)[0])
     _queue(act, channel, person, title, text, **{"post": to_json(how), "page": _page(how) if title else None, **values})
 
@@ -200,7 +198,7 @@ def _wording(act: Act, row: NoticeRow) -> tuple[str, str]:
 
 def _post_of(row: NoticeRow) -> Post:
     how = msgspec.json.decode(row.post or "{}", type=Post)
-    return replace(how, offers=(), parts_sent=0) if row.refusals >= _REFUSALS_BEFORE_CUT else how
+    return replace(how, offers=(), parts_sent=0, files=(), long=False) if row.refusals >= _REFUSALS_BEFORE_CUT else how
 
 
 def _page(how: Post) -> str | None:

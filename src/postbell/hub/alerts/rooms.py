@@ -9,7 +9,7 @@ from postbell.store.tables.chats import ChatLinkRow, ChatPostRow
 
 BOT = "bot "
 MAX_CHARS = 30_000
-"""More would take a chat minutes to accept, and a person longer to scroll past."""
+"""More would take a chat minutes to accept, and a person longer to scroll past, so it goes as a file."""
 
 _LIVE = "WHERE NOT EXISTS (SELECT 1 FROM sessions s WHERE s.id IN (session, maker) AND s.ended_at IS NOT NULL)"
 
@@ -30,7 +30,7 @@ class Room(NamedTuple):
 
 
 class Post(Struct, frozen=True, omit_defaults=True):
-    """What a notice needs in a chat besides its text. The fields are those of `ChatPostRow`."""
+    """What a notice needs in a chat besides its text. Most fields are those of `ChatPostRow`."""
 
     message: str | None = None
     thread: str | None = None
@@ -39,6 +39,10 @@ class Post(Struct, frozen=True, omit_defaults=True):
     attempt: int = 0
     shown: int = 0
     parts_sent: int = 0
+    files: tuple[str, ...] = ()
+    """The ids of the attachments that follow the text."""
+    long: bool = False
+    """The text is only the start of the message's body, which follows it as a file."""
 
 
 class Telling(NamedTuple):

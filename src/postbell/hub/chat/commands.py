@@ -15,18 +15,19 @@ from postbell.hub.mail.messages import find_message, get_message
 from postbell.hub.overview import digest, status
 from postbell.hub.runs import stopping
 from postbell.hub.states import stops
-from postbell.hub.work import sending
+from postbell.hub.work import directing, sending
 from postbell.store.tables.mail import DeliveryRow
 from postbell.wire.base import clip, parse
 from postbell.wire.digest import DigestQuery, in_words
 from postbell.wire.errors import Conflict, Invalid
-from postbell.wire.mail import Send
+from postbell.wire.mail import Direct, Send
 from postbell.wire.runs import StopRun
 
 HELP = """task NAME TEXT: assign a task, with any file that you attach
 status: the agents, and what waits for you
 digest: what happened in the last 24 hours
-stop NAME: stop that agent's run
+cancel ID: cancel a task that you sent, and stop its run
+stop NAME: stop that agent's run, if you are an admin
 To answer a message of mine, reply to it."""
 
 _SUBJECT_CHARS = 120
@@ -94,7 +95,17 @@ def _press(act: Act, update: Update) -> str:
     return buttons.press(act, update, parent_of(act, update))
 
 
-@_command(Capability.ADMINISTER, "run_stop")
+@_command(directing.cancel.capability, "cancel")
+def _cancel(act: Act, update: Update) -> str:
+    message_id, reason = words(words(update.text)[1])
+    if not message_id:
+        raise Invalid("Nothing was cancelled. Name the task by its id: cancel k7f2qabc")
+    cancelled = directing.cancel.run(act, message_id, parse(Direct, {"reason": reason or None}))
+    answer_privately(act, update, f"Cancelled {cancelled.message}. That stops any run that has only this to do.")
+    return cancelled.message
+
+
+@_command(stopping.stop_run.capability, "run_stop")
 def _stop(act: Act, update: Update) -> None:
     if not (name := words(update.text)[1]):
         raise Invalid("Nothing was stopped. Name the agent: stop li")
@@ -130,7 +141,7 @@ def _help(act: Act, update: Update) -> None:
     answer(act, update, HELP if asked else f"Nothing was sent. This is what I understand:\n\n{HELP}")
 
 
-_BY_WORD = {"task": _assign, "stop": _stop, "status": _status, "digest": _digest, "help": _help}
+_BY_WORD = {"task": _assign, "cancel": _cancel, "stop": _stop, "status": _status, "digest": _digest, "help": _help}
 
 
 @reads(Capability.IDENTIFY, name="chat")

@@ -5,9 +5,13 @@ from msgspec import Struct
 
 from postbell.hub.alerts import outbox, rooms
 from postbell.hub.alerts.rooms import Post, Room
+from postbell.hub.core.capabilities import Caller
 from postbell.hub.core.operation import Act, to_json
+from postbell.hub.mail import attachments
+from postbell.hub.mail.messages import get_message
 from postbell.store.tables.alerts import NoticeRow
 from postbell.store.tables.chats import ChatPostRow
+from postbell.store.tables.mail import AttachmentRow
 
 
 class Update(Struct, frozen=True, kw_only=True):
@@ -26,6 +30,8 @@ class Update(Struct, frozen=True, kw_only=True):
     text: str = ""
     button: str | None = None
     attachments: tuple[str, ...] = ()
+    place: str | None = None
+    """For a service that does not keep updates: where to read on from after this one. Later ones sort higher."""
 
 
 def parent_of(act: Act, update: Update) -> ChatPostRow | None:
@@ -42,13 +48,24 @@ def note_origin(act: Act, update: Update, message_id: str) -> None:
     act.tx.put(ChatPostRow, update.room.channel, update.ref, **values)
 
 
-def note_part_sent(act: Act, notice_id: str, post: Post, room: Room, ref: str) -> None:
+def whole_text(act: Act, message_id: str) -> str:
+    return message.body if (message := get_message(act, message_id)) else ""
+
+
+def file_of(act: Act, attachment_id: str) -> tuple[str, bytes] | None:
+    """Its name and content, or None if it has been erased. Raises Conflict if it is damaged."""
+    if (row := act.tx.get(AttachmentRow, attachment_id)) is None:
+        return None
+    return row.name, attachments.download.run(act.by(Caller(row.member)), row.id)[1]
+
+
+def note_part_sent(act: Act, notice_id: str, post: Post, room: Room, ref: str | None) -> None:
     """`post` is as that part was shown. After a restart, the notice goes on from the next part."""
     if (row := act.tx.get(NoticeRow, notice_id)) is None:
         return
     whole = msgspec.json.decode(row.post or "{}", type=Post)
     outbox.hold(act, act.tx.update(row, post=to_json(msgspec.structs.replace(whole, parts_sent=whole.parts_sent + 1))))
-    if post.message:
+    if post.message and ref:
         shown = {"offers": to_json(post.offers), "awaits": post.awaits, "attempt": post.attempt, "shown": post.shown}
         act.tx.put(ChatPostRow, room.channel, ref, thread=post.thread, message=post.message, person=row.target, **shown)
 

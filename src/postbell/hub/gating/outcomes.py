@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from postbell.hub.alerts import outbox, rooms
-from postbell.hub.alerts.mail_notices import with_files
+from postbell.hub.alerts.mail_notices import telling
 from postbell.hub.core.capabilities import THE_HUB
 from postbell.hub.core.members import answerable_for
 from postbell.hub.core.operation import Act
@@ -22,8 +22,9 @@ def after_done(act: Act, message: MessageRow, delivery: DeliveryRow) -> None:
     if message.notify and (sender := other_side(act, message)):
         if sender.kind == "human":
             title = f"Done by {delivery.recipient}: {message.subject}"
-            text = with_files(delivery.summary, delivery.attachments)
-            chat = rooms.Telling(text, rooms.Post(message.id), rooms.origin(act, message.id))
+            chat = telling(
+                delivery.summary, delivery.attachments, rooms.Post(message.id), rooms.origin(act, message.id)
+            )
             outbox.notify(act, sender.name, title, f"{delivery.summary}\n\n`postbell show {message.id}`", chat=chat)
         else:
             write_note(act, message, [sender], "Done", delivery.summary or "", attachments_in(delivery.attachments))

@@ -12,6 +12,7 @@ from postbell.hub.core.members import active_member, self_unless_admin
 from postbell.hub.core.operation import Act, reads, to_json, writes
 from postbell.hub.core.views import when
 from postbell.hub.sessions import sessions
+from postbell.store.tables.audit import FactRow
 from postbell.store.tables.chats import BotRow, ChatCodeRow, ChatLinkRow
 from postbell.store.tables.members import MemberRow, SessionRow
 from postbell.wire.base import Page, clip
@@ -20,6 +21,8 @@ from postbell.wire.errors import Conflict, Invalid, NotFound
 
 TOPIC = "chats"
 CODE_SECS = 15 * 60
+
+_PLACE = "chat place "
 
 
 @writes(Capability.ADMINISTER, name="chat_add")
@@ -46,6 +49,7 @@ def remove_chat(act: Act, service: str) -> Chat:
     _end_links(act, "its bot was removed", "service = :service", service=bot.service)
     # Another bot would number its posts afresh.
     act.tx.execute("DELETE FROM chat_posts WHERE channel LIKE :its", its=f"{rooms.BOT}{bot.service} %")
+    act.tx.execute("DELETE FROM facts WHERE name = :name", name=_PLACE + bot.service)
     act.tx.delete(bot)
     act.record(Action.CHAT_REMOVE, service=bot.service, bot=bot.name)
     note_health(act, bot.service, None)
@@ -90,12 +94,12 @@ def link(act: Act, room: rooms.Room, account: str, code: str, welcome: str) -> N
         act.caller.admin or maker.member == row.person
     ):
         return
-    place = {"service": room.service, "account": account}
-    _end_links(act, "it was linked again", "service = :service AND account = :account", **place)
+    whose = {"service": room.service, "account": account}
+    _end_links(act, "it was linked again", "service = :service AND account = :account", **whose)
     alerts.repeat_unheard(act)
     seconds = sessions.within_own_life(act, None)
     session, _ = sessions.create_session(act, row.person, "main", ttl_seconds=seconds, opened_by=maker.opened_by)
-    act.tx.insert(ChatLinkRow, **place, person=row.person, channel=room.channel, session=session.id, maker=maker.id)
+    act.tx.insert(ChatLinkRow, **whose, person=row.person, channel=room.channel, session=session.id, maker=maker.id)
     act.record(Action.CHAT_LINK, recipient=row.person, id=session.id, service=room.service, account=account)
     outbox.post(act, room.channel, row.person, f"You are linked as {row.person}.", welcome, rooms.Post())
 
@@ -113,6 +117,16 @@ def credentials(act: Act) -> dict[str, AddChat]:
         bot.service: msgspec.json.decode(addresses.unseal(act, bot.sealed), type=AddChat)
         for bot in act.tx.select(BotRow)
     }
+
+
+def place(act: Act, service: str) -> str | None:
+    """That of the latest update that was dealt with."""
+    fact = act.tx.get(FactRow, _PLACE + service)
+    return fact.value if fact else None
+
+
+def note_place(act: Act, service: str, reached: str) -> None:
+    act.tx.put(FactRow, _PLACE + service, value=max(reached, place(act, service) or ""))
 
 
 def note_health(act: Act, service: str, problem: str | None) -> None:
