@@ -10,6 +10,7 @@ from postbell.cli.root import Root
 
 HEAVY = {"alembic", "apprise", "apscheduler", "asyncio", "httpx", "jinja2", "litestar", "mcp", "openai", "psutil"}
 HEAVY |= {"pydantic", "rich", "sqlalchemy", "sqlmodel", "tomlkit", "uvicorn", "yaml"}
+HEAVY |= {"email", "encodings.idna", "ssl"}
 
 
 def command_lines(command, ctx, words=()):
@@ -36,7 +37,9 @@ task = sys.argv[1]
 for line in ("--help", "inbox", "sent", "search orders", f"show {task}", f"claim {task}", f"progress {task} next",
              "resume", "send owner hello", f"done {task} -s ok", "wait --timeout 0", "whoami", "status", "audit"):
     assert Root(COMMANDS).run(line.split()) == 0, line
-print("\\n", *sys.modules)
+    if line == "inbox":
+        by_inbox = [*sys.modules]
+print("\\n", *by_inbox, "\\n", *sys.modules)
 """
     task = owner.send("li", "Summarise orders").id
     environment = {"POSTBELL_URL": owner.url, "POSTBELL_TOKEN": li}
@@ -44,9 +47,12 @@ print("\\n", *sys.modules)
         [sys.executable, "-c", script, task], env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     assert ran.returncode == 0, ran.stderr
-    imported = set(ran.stdout.splitlines()[-1].split())
-    assert "click" in imported
-    assert not imported & HEAVY
+    by_inbox, by_all = (set(line.split()) for line in ran.stdout.splitlines()[-2:])
+    assert "click" in by_all
+    assert not by_all & HEAVY
+    assert not by_inbox & {"hashlib", "json", "logging", "random", "signal", "subprocess", "tempfile", "tomllib"}
+    types = {name.removeprefix("postbell.wire.") for name in by_inbox if name.startswith("postbell.wire.")}
+    assert types == {"base", "errors", "mail", "steering"}
 
 
 def test_a_mistyped_command_suggests_the_real_one(cli):

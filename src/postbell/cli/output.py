@@ -17,7 +17,7 @@ _JSON = "postbell.json"
 _NARROWEST_COLUMN = 24
 
 # C0 but for tab and newline, DEL, C1, the line separators, and the marks that reorder text.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 
 _COLORS = {
     **dict.fromkeys(("done", "succeeded", "completed", "ok"), "green"),
@@ -58,7 +58,7 @@ def print_json(answer: object) -> None:
     encoded = msgspec.json.encode(answer)
     if sys.stdout.isatty():
         encoded = msgspec.json.format(encoded)
-    click.echo(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode()).encode())
+    click.echo(re.sub(_CONTROL, lambda found: f"\\u{ord(found[0]):04x}", encoded.decode()).encode())
 
 
 def stream(chunks: Iterable[bytes]) -> None:
@@ -69,7 +69,9 @@ def stream(chunks: Iterable[bytes]) -> None:
 
 def safe(text: str) -> str:
     """Text with its control characters spelled out, so that they are seen and not obeyed."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    if text.isprintable():
+        return text
+    return re.sub(_CONTROL, lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:

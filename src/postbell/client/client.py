@@ -1,25 +1,22 @@
 """The client: mail verbs on the client itself, everything else under a noun."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Self
 from urllib.parse import urlencode
 
+from postbell import wire
 from postbell.client import nouns
 from postbell.client.credentials import find_token, find_url
 from postbell.client.nouns import listed
 from postbell.client.transport import Transport, segment
 from postbell.wire import mail
 from postbell.wire.base import MAX_ATTACHMENT_BYTES, Input, Page
-from postbell.wire.digest import Digest, DigestQuery
-from postbell.wire.erasure import Erase, Erasure
 from postbell.wire.errors import TooLarge
 from postbell.wire.mail import Attachment, Delivery, Item, MessageKind, Priority
-from postbell.wire.members import Me
-from postbell.wire.plans import Goal, Plan, Planned
-from postbell.wire.resume import Lead, Resume
 from postbell.wire.steering import NewMail
-from postbell.wire.team import Alert, AlertQuery, Health, Status
 
 
 class Client:
@@ -65,21 +62,23 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def health(self) -> Health:
-        return self._http.get("/healthz", Health)
+    def health(self) -> wire.team.Health:
+        return self._http.get("/healthz", wire.team.Health)
 
-    def whoami(self) -> Me:
-        return self._http.get("/v1/me", Me)
+    def whoami(self) -> wire.members.Me:
+        return self._http.get("/v1/me", wire.members.Me)
 
-    def status(self) -> Status:
-        return self._http.get("/v1/status", Status)
+    def status(self) -> wire.team.Status:
+        return self._http.get("/v1/status", wire.team.Status)
 
-    def digest(self, since: datetime | None = None) -> Digest:
+    def digest(self, since: datetime | None = None) -> wire.digest.Digest:
         """By default of the last 24 hours."""
-        return self._http.get("/v1/digest", Digest, DigestQuery(since))
+        return self._http.get("/v1/digest", wire.digest.Digest, wire.digest.DigestQuery(since))
 
-    def alerts(self, *, ended: bool = False, limit: int = 50, cursor: str | None = None) -> Page[Alert]:
-        return self._http.get("/v1/alerts", Page[Alert], AlertQuery(ended=ended, limit=limit, cursor=cursor))
+    def alerts(self, *, ended: bool = False, limit: int = 50, cursor: str | None = None) -> Page[wire.team.Alert]:
+        return self._http.get(
+            "/v1/alerts", Page[wire.team.Alert], wire.team.AlertQuery(ended=ended, limit=limit, cursor=cursor)
+        )
 
     def send(
         self,
@@ -130,9 +129,9 @@ class Client:
         """A note to the other side of a message."""
         return self.send((), None, body, reply_to=id, attachments=attachments, idempotency_key=idempotency_key)
 
-    def plan(self, plan: Plan, *, idempotency_key: str | None = None) -> Planned:
+    def plan(self, plan: wire.plans.Plan, *, idempotency_key: str | None = None) -> wire.plans.Planned:
         """Send all of its tasks, or none."""
-        return self._http.write("/v1/plans", Planned, plan, key=idempotency_key)
+        return self._http.write("/v1/plans", wire.plans.Planned, plan, key=idempotency_key)
 
     def import_entries(self, entries: Sequence[mail.ImportEntry]) -> list[mail.Imported]:
         return self._http.write("/v1/imports", Page[mail.Imported], mail.Import(list(entries))).items
@@ -165,17 +164,19 @@ class Client:
     def show(self, id: str) -> mail.Message:
         return self._http.get(f"/v1/messages/{segment(id)}", mail.Message)
 
-    def goal(self, id: str) -> Goal:
+    def goal(self, id: str) -> wire.plans.Goal:
         """A task's tree of parts, with their states and cost."""
-        return self._http.get(f"/v1/messages/{segment(id)}/parts", Goal)
+        return self._http.get(f"/v1/messages/{segment(id)}/parts", wire.plans.Goal)
 
-    def resume(self, member: str | None = None) -> Resume:
+    def resume(self, member: str | None = None) -> wire.resume.Resume:
         """Only an admin may name another member."""
-        return self._http.get("/v1/resume" + (f"?{urlencode({'member': member})}" if member else ""), Resume)
+        return self._http.get(
+            "/v1/resume" + (f"?{urlencode({'member': member})}" if member else ""), wire.resume.Resume
+        )
 
-    def lead(self, member: str) -> Lead:
+    def lead(self, member: str) -> wire.resume.Lead:
         """The task that the agent's next run would be started for. Only an admin may name another member."""
-        return self._http.get(f"/v1/lead?{urlencode({'member': member})}", Lead)
+        return self._http.get(f"/v1/lead?{urlencode({'member': member})}", wire.resume.Lead)
 
     def wait(self, timeout_seconds: float = 60) -> mail.Ring:
         """Hold the main seat until the doorbell rings. The ring is empty if the time ran out."""
@@ -231,9 +232,9 @@ class Client:
     def edit(self, id: str, *, priority: Priority | None = None, due: datetime | None = None) -> mail.Message:
         return self._http.write(f"/v1/messages/{segment(id)}/edit", mail.Message, mail.Edit(priority, due))
 
-    def erase(self, id: str, reason: str) -> Erasure:
+    def erase(self, id: str, reason: str) -> wire.erasure.Erasure:
         """Admins only. It cannot be undone, and an open task is cancelled."""
-        return self._http.write(f"/v1/messages/{segment(id)}/erase", Erasure, Erase(reason))
+        return self._http.write(f"/v1/messages/{segment(id)}/erase", wire.erasure.Erasure, wire.erasure.Erase(reason))
 
     def _move(self, id: str, verb: str, request: Input) -> Delivery:
         return self._http.write(f"/v1/messages/{segment(id)}/{verb}", Delivery, request)

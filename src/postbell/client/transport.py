@@ -1,9 +1,5 @@
-"""HTTP to the hub, with retries that cannot double a write.
+"""HTTP to the hub, with retries that cannot double a write."""
 
-It is built on http.client because importing a larger HTTP library would double the CLI's start-up time.
-"""
-
-import http.client
 import os
 import re
 import threading
@@ -17,8 +13,8 @@ from urllib.parse import quote, unquote, urlencode, urlsplit
 import msgspec
 
 from postbell.client import unanswered
-from postbell.wire.base import Input
-from postbell.wire.channels import ALERTS_HEADER
+from postbell.client.connection import Connection
+from postbell.wire.base import ALERTS_HEADER, Input
 from postbell.wire.errors import (
     Invalid,
     PostbellError,
@@ -133,10 +129,8 @@ class Transport:
         """The chunks of a long answer. A broken stream raises; it is not retried."""
         self.close()  # A kept connection may have gone stale, and there is no second try.
         try:
-            response = self._exchange("GET", path, None, {}, self._timeout)
-            while chunk := response.read1(65536):
-                yield chunk
-        except (OSError, http.client.HTTPException) as error:
+            yield from self._exchange("GET", path, None, {}, self._timeout)
+        except OSError as error:
             raise self._unreachable(error) from None
         finally:
             self.close()
@@ -153,10 +147,10 @@ class Transport:
         while True:
             self._local.retry_after = 0.1 * 2**attempt
             was_in_doubt = getattr(self._local, "in_doubt", False)
-            reused = getattr(self._local, "connection", None) is not None
+            reused = self._kept() is not None
             try:
-                return self._exchange(method, path, body, headers or {}, timeout or self._timeout).read()
-            except (OSError, http.client.HTTPException) as error:
+                return b"".join(self._exchange(method, path, body, headers or {}, timeout or self._timeout))
+            except OSError as error:
                 self.close()
                 if reused and isinstance(error, ConnectionError):
                     continue  # The hub closed an idle connection, which says nothing about the hub.
@@ -175,33 +169,31 @@ class Transport:
             connection.close()
             self._local.connection = None
 
-    def _connect(self) -> http.client.HTTPConnection:
-        kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
-        connection = kind(self._host, self._port, timeout=min(self._timeout, _CONNECT_SECS))
-        connection.connect()
-        return connection
+    def _kept(self) -> Connection | None:
+        connection: Connection | None = getattr(self._local, "connection", None)
+        return connection if connection and connection.idle else None
+
+    def _connect(self) -> Connection:
+        return Connection(self._host, self._port, secure=self._secure, timeout=min(self._timeout, _CONNECT_SECS))
 
     def _exchange(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], timeout: float
-    ) -> http.client.HTTPResponse:
-        connection: http.client.HTTPConnection | None = getattr(self._local, "connection", None)
-        if connection is None or connection.sock is None:
-            connection = self._local.connection = self._connect()
-        connection.sock.settimeout(timeout)
+    ) -> Iterator[bytes]:
+        connection = self._local.connection = self._kept() or self._connect()
         self._local.in_doubt = True
+        headers = {"Authorization": f"Bearer {self._token}", **headers}
         if (lines := alert_lines.get(None)) is not None:
-            headers = {**headers, ALERTS_HEADER: "?"}
+            headers[ALERTS_HEADER] = "?"
         if self.on_new_mail is None:
-            headers = {**headers, NOT_NOW_HEADER: "1"}
-        connection.request(method, self._prefix + path, body, {"Authorization": f"Bearer {self._token}", **headers})
-        response = connection.getresponse()
-        if response.status < 300:
+            headers[NOT_NOW_HEADER] = "1"
+        answer = connection.ask(method, self._prefix + path, headers, body, timeout)
+        if answer.status < 300:
             if lines is not None:
-                lines[:] = [unquote(response.getheader(ALERTS_HEADER, ""))]
-            return response
-        if (pause := response.getheader("Retry-After", "")).isdecimal():
+                lines[:] = [unquote(answer.headers.get(ALERTS_HEADER.lower(), ""))]
+            return connection.chunks(answer)
+        if (pause := answer.headers.get("retry-after", "")).isdecimal():
             self._local.retry_after = int(pause)
-        raise self._refusal(response.status, response.read())
+        raise self._refusal(answer.status, b"".join(connection.chunks(answer)))
 
     def _refusal(self, status: int, body: bytes) -> PostbellError:
         try:

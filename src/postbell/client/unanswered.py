@@ -4,7 +4,6 @@ A write's file is made before the request leaves, because whoever waits for a fr
 or a timeout. It is locked while its command lives, so that equal commands that run side by side are all sent.
 """
 
-import hashlib
 import os
 import re
 import sys
@@ -55,6 +54,8 @@ class Command:
         """None for a write that needs none. An OSError means that a repeat could not be recognised."""
         if _HARMLESS_TWICE.fullmatch(path):
             return None
+        import hashlib  # It loads OpenSSL, which a command that only reads has no use for.
+
         fields = structs.asdict(request) if isinstance(request, Input) else {}
         times = {name: value for name, value in fields.items() if isinstance(value, datetime)}
         rest = {name: value for name, value in fields.items() if name not in times}

@@ -1,12 +1,12 @@
 """The runner's connections to the hub."""
 
-import http.client
 import socket
 import threading
 from contextlib import suppress
 from weakref import WeakSet
 
 from postbell.client import nouns
+from postbell.client.connection import Connection
 from postbell.client.transport import Transport
 from postbell.wire.errors import Unreachable
 
@@ -21,18 +21,18 @@ class Line(Transport):
         super().__init__(url, token, timeout=timeout, retries=0)
         self.hub = nouns.Runner(self)
         self._aborted = False
-        self._connections: WeakSet[http.client.HTTPConnection] = WeakSet()
+        self._connections: WeakSet[Connection] = WeakSet()
         self._lock = threading.Lock()
 
     def abort_all_calls(self) -> None:
         """Those that any thread is making now, and all later ones."""
         with self._lock:
             self._aborted = True
-            for open_socket in filter(None, [connection.sock for connection in self._connections]):
+            for connection in self._connections:
                 with suppress(OSError):
-                    open_socket.shutdown(socket.SHUT_RDWR)
+                    connection.socket.shutdown(socket.SHUT_RDWR)
 
-    def _connect(self) -> http.client.HTTPConnection:
+    def _connect(self) -> Connection:
         connection = super()._connect()
         with self._lock:
             if self._aborted:

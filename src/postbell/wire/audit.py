@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from postbell.wire.base import Id, Input, Name, Paging, Time
-from postbell.wire.members import SessionKind
+from postbell.wire.base import Id, Input, Name, Paging, SessionKind, Time
 
 
 class Event(Struct):

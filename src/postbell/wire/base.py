@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -19,6 +19,9 @@ MAX_PAGE = 1000
 MAX_WAIT_SECS = 3600
 DAY = 86_400
 
+ALERTS_HEADER = "Postbell-Alerts"
+"""In a request, it asks for a line about the alerts that no channel brings to the caller. In the answer, it is that."""
+
 Name = Annotated[str, Meta(min_length=1, max_length=65)]
 Id = Annotated[str, Meta(min_length=1, max_length=64)]
 Line = Annotated[str, Meta(min_length=1, max_length=MAX_SUBJECT_CHARS)]
@@ -30,6 +33,7 @@ ExitCode = Annotated[int, Meta(ge=-(2**31), lt=2**31)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE)]
 Cursor = Annotated[str, Meta(max_length=100)]
 WaitSeconds = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECS)]
+SessionKind = Literal["main", "heartbeat", "job", "bridge", "runner", "monitor"]
 
 T = TypeVar("T")
 

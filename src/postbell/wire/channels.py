@@ -7,9 +7,6 @@ from msgspec import Meta, Struct
 
 from postbell.wire.base import Id, Input, Name
 
-ALERTS_HEADER = "Postbell-Alerts"
-"""In a request, it asks for a line about the alerts that no channel brings to the caller. In the answer, it is that."""
-
 
 class AddChannel(Input, frozen=True):
     """An Apprise URL. It is the caller's own, unless it is another `person`'s or the `team`'s."""

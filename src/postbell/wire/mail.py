@@ -15,10 +15,10 @@ from postbell.wire.base import (
     Note,
     Paging,
     Seconds,
+    SessionKind,
     Time,
     WaitSeconds,
 )
-from postbell.wire.members import SessionKind
 
 MessageKind = Literal["task", "note"]
 Priority = Literal["urgent", "high", "normal", "low"]

@@ -5,13 +5,12 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from postbell.wire.base import Input, Line, Name, Paging, Seconds
+from postbell.wire.base import Input, Line, Name, Paging, Seconds, SessionKind
 
 HUB = "postbell"
 """The sender of the notes that the hub writes, and the member named in the events it causes."""
 
 MemberKind = Literal["agent", "human", "bridge", "pool"]
-SessionKind = Literal["main", "heartbeat", "job", "bridge", "runner", "monitor"]
 PoolAgents = Annotated[list[Name], Meta(max_length=100)]
 
 

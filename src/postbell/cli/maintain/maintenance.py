@@ -10,7 +10,7 @@ import click
 from postbell.cli import options
 from postbell.cli.meter import meter
 from postbell.cli.output import emit, plural, say, warn
-from postbell.cli.root import interruptible
+from postbell.cli.signals import interruptible
 from postbell.cli.times import stamp
 from postbell.files import default_home
 from postbell.wire.errors import Invalid, NotFound

@@ -22,8 +22,8 @@ from postbell.wire.audit import (
     FinishedTask,
     Verification,
 )
+from postbell.wire.base import SessionKind
 from postbell.wire.errors import Invalid
-from postbell.wire.members import SessionKind
 
 _COMMON_ACTIONS = ("send", "ring", "claim", "progress", "block", "done", "fail", "cancel", "denied", "escalate")
 _period = options.together(

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from postbell.cli import output
-from postbell.cli.root import interruptible
+from postbell.cli.signals import interruptible
 from postbell.cli.team.agent import agents_folder
 from postbell.cli.times import span
 from postbell.client import Client

@@ -10,7 +10,8 @@ from postbell.cli.inputs import split_commas
 from postbell.cli.output import emit, emit_page, hint, plural, say, table, warn
 from postbell.cli.times import duration, relative
 from postbell.client import Client
-from postbell.wire.members import Member, Removal, SessionKind, SessionQuery
+from postbell.wire.base import SessionKind
+from postbell.wire.members import Member, Removal, SessionQuery
 
 
 @click.group()

@@ -18,8 +18,7 @@ from postbell.hub.core.operation import Operation
 from postbell.hub.hub import Hub
 from postbell.server.problems import problem_response, too_large
 from postbell.server.requests import AnyRequest, bearer_of, hub_of
-from postbell.wire.base import MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, explain, parse
-from postbell.wire.channels import ALERTS_HEADER
+from postbell.wire.base import ALERTS_HEADER, MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, explain, parse
 from postbell.wire.errors import Invalid, PostbellError
 from postbell.wire.plans import Plan, refuse_by_key
 from postbell.wire.steering import NOT_NOW_HEADER, with_new_mail

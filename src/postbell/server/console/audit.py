@@ -15,9 +15,8 @@ from postbell.server.console.steps import ACTIONS
 from postbell.server.console.visit import Visit, page
 from postbell.server.export import export_response
 from postbell.wire.audit import AuditQuery, Event, ExportFinished, ExportQuery, FinishedQuery, Verification
-from postbell.wire.base import Page, parse
+from postbell.wire.base import Page, SessionKind, parse
 from postbell.wire.errors import Invalid, NotFound
-from postbell.wire.members import SessionKind
 
 _PROGRESS_SECS = 0.5
 
