@@ -156,7 +156,7 @@ def _command_startup(hub, li):
     rounds = [(python_startup(), statistics.median(timed(inbox) for _ in range(10))) for _ in range(3)]
     ratio = statistics.median(took / bare for bare, took in rounds)
     measured = f"{statistics.median(took for _, took in rounds) * 1000:.0f} ms, {ratio:.1f} × `python -c pass`"
-    return Result("`postbell inbox`, whole process", measured, "at most 8 ×", ratio <= 8)
+    return Result("`postbell inbox`, whole process", measured, "at most 6 ×", ratio <= 6)
 
 
 def _flood(hub):
