@@ -29,7 +29,7 @@ def tree_of(act: Act, goal: MessageRow) -> Goal:
         "WITH RECURSIVE tree(seq) AS (SELECT seq FROM messages WHERE seq = :seq UNION "
         "SELECT m.seq FROM tree CROSS JOIN gates g CROSS JOIN messages m "
         "WHERE g.seq = tree.seq AND g.kind = 'part' AND m.id = g.target) "
-        f"SELECT m.seq, m.id, m.subject, m.created_at FROM (SELECT seq FROM tree LIMIT {_MAX_TASKS + 1}) t "
+        f"SELECT m.seq, m.id, m.subject FROM (SELECT seq FROM tree LIMIT {_MAX_TASKS + 1}) t "
         "CROSS JOIN messages m WHERE m.seq = t.seq ORDER BY m.seq",
         seq=goal.seq,
     )
@@ -85,9 +85,8 @@ def _costs(act: Act, tasks: list[Any], own: dict[int, list[GateRow]]) -> tuple[d
     payer = {gate.target: task.id for task in tasks for gate in own[task.seq] if gate.kind == "review"}
     payer |= {task.id: task.id for task in tasks}
     spent = act.tx.rows(
-        "SELECT lead, agent, cost_usd FROM runs WHERE started_at >= :since AND lead IN :ids AND cost_usd > 0 UNION ALL "
-        "SELECT message, member, cost_usd FROM jobs WHERE started_at >= :since AND message IN :ids AND cost_usd > 0",
-        since=min(task.created_at for task in tasks),
+        "SELECT lead, agent, cost_usd FROM runs WHERE lead IN :ids AND cost_usd > 0 UNION ALL "
+        "SELECT message, member, cost_usd FROM jobs WHERE message IN :ids AND cost_usd > 0",
         ids=[*payer],
     )
     by_task: dict[str, float] = defaultdict(float)

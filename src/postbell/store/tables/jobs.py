@@ -11,6 +11,7 @@ class JobRow(SQLModel, table=True):
         index("jobs_newest", "started_at", "id"),
         index("jobs_member", "member", "started_at"),
         index("jobs_running", "member", "lease_until", where="lease_until IS NOT NULL"),
+        index("jobs_cost", "message", where="cost_usd > 0"),
     )
 
     id: str = Field(primary_key=True)

@@ -51,6 +51,7 @@ class DeliveryRow(SQLModel, table=True):
         index("deliveries_escalate", "escalate_at", where="escalate_at IS NOT NULL"),
         index("deliveries_closed", "closed_at", where="closed_at IS NOT NULL"),
         index("deliveries_about", "about", where="about IS NOT NULL"),
+        index("deliveries_failed", "state", "seq", where="state = 'failed' AND NOT dismissed"),
     )
 
     seq: int = big(primary_key=True)

@@ -29,6 +29,7 @@ class SessionRow(SQLModel, table=True):
         index("sessions_newest", "created_at", "id"),
         index("sessions_member", "member", "created_at"),
         index("sessions_live", "expires_at", where="ended_at IS NULL"),
+        index("sessions_open", "created_at", "id", where="ended_at IS NULL"),
         index("sessions_parent", "parent", where="parent IS NOT NULL"),
     )
 

@@ -50,6 +50,7 @@ class RunRow(SQLModel, table=True):
         index("runs_agent", "agent", "queued_at"),
         index("runs_started", "started_at"),
         index("runs_budget", "agent", "started_at"),
+        index("runs_cost", "lead", where="cost_usd > 0"),
     )
 
     id: str = Field(primary_key=True)

@@ -29,6 +29,18 @@ def upgrade() -> None:
     _erasing()
     op.add_column("members", sa.Column("public", sa.Boolean(), nullable=False, server_default=sa.false()))
     op.add_column("messages", sa.Column("context", sa.String()))
+    _index_around_history()
+
+
+def _index_around_history() -> None:
+    for name, columns, condition in (
+        ("deliveries_failed", ["state", "seq"], "state = 'failed' AND NOT dismissed"),
+        ("runs_cost", ["lead"], "cost_usd > 0"),
+        ("jobs_cost", ["message"], "cost_usd > 0"),
+        ("sessions_open", ["created_at", "id"], "ended_at IS NULL"),
+    ):
+        where = sa.text(condition)
+        op.create_index(name, name.partition("_")[0], columns, sqlite_where=where, postgresql_where=where)
 
 
 def _stops() -> None:
