@@ -12,7 +12,7 @@ from postbell.runner.runtimes.base import Result
 from postbell.wire.base import Count, clip, storable
 from postbell.wire.errors import Invalid
 from postbell.wire.runs import Usage
-from postbell.workspace.config import Dollars
+from postbell.workspace.config.tables import Dollars
 
 _MAX_BYTES = 65_536
 _FIELDS: dict[str, tuple[Any, str]] = {
