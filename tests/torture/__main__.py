@@ -1,5 +1,6 @@
 """`make torture`: check the promise with real hubs, runners and agents under faults. See docs/internals/torture.md."""
 
+import gc
 import shutil
 import signal
 import sys
@@ -12,7 +13,7 @@ import click
 
 from tests.postgres import find_programs
 from tests.torture.checker import PROPERTIES
-from tests.torture.history import OK, REFUSED, UNKNOWN
+from tests.torture.history import OBSERVATIONS, OK, REFUSED, UNKNOWN
 from tests.torture.trial import Bounds, keep_history, run_trial
 from tests.torture.unguarded import GUARDS
 
@@ -39,6 +40,7 @@ def torture(seed, store, operations, faults, seconds, without):
     if any(name == "postgresql" for name, _ in trials) and find_programs() is None:
         raise click.ClickException("PostgreSQL's initdb was not found. Install its server, or pass --store sqlite.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that every process is stopped on the way out.
+    gc.set_threshold(100_000)  # The history only grows, so looking through it for garbage is wasted.
     bounds, seeds = Bounds(operations, faults, seconds), range(seed, seed + (_CHANCES if without else 1))
     passed = [any(judge(name, each, bounds, guard) for each in seeds) for name, guard in trials]
     click.echo("PASSED" if all(passed) else "FAILED")
@@ -68,7 +70,7 @@ def judge(store, seed, bounds, guard):
 
 
 def summary(trial, seconds):
-    calls = [call for call in trial.calls if call.verb != "workspace"]
+    calls = [call for call in trial.calls if call.verb not in OBSERVATIONS]
     outcomes, reading = Counter(call.outcome for call in calls), trial.reading
     runs = Counter(run["outcome"] for run in reading.runs if run["outcome"])
     yield (

@@ -1,16 +1,13 @@
 """Thirty clients. Each mostly does what its kind of session is for, and sometimes tries any verb at all."""
 
 import random
-from collections import defaultdict, deque
-from datetime import UTC, datetime, timedelta
+from collections import deque
 
 from postbell.wire.runner_protocol import PROTOCOL
+from tests.torture import letters
+from tests.torture.cast import AGENTS, HANDS, PEOPLE, ROAMER, RUN_BY_RUNNERS
 from tests.torture.history import Who
-from tests.torture.line import ROUTES, Line
-
-AGENTS, PEOPLE = ["ada", "bob", "cy", "dee"], ["pat"]
-ROAMER = "roamer"
-"""Two clients with runner sessions both claim this agent, and act as its runs."""
+from tests.torture.line import ROUTES, SESSION_OVER, Line
 
 # Several sessions share each inbox, so that they race for its claims.
 CAST = [
@@ -21,32 +18,17 @@ CAST = [
     *[("owner", "runner")] * 2,
 ]
 
-_RECIPIENTS = [*AGENTS * 6, *PEOPLE * 2, "owner", "owner", ROAMER, "li", "harvey", "nomad"]
 _WORK = {"claim": 14, "progress": 7, "block": 3, "done": 16, "done_notes": 1, "fail": 3, "inbox": 9}
 _DIRECT = {"cancel": 2, "reopen": 2, "reassign": 2, "waive": 1}
 _HABITS = {
-    "main": {"send": 12, "show": 2, "wait": 1, **_WORK, **_DIRECT},
+    "main": {"send": 10, "plan": 0.5, "show": 2, "wait": 1, **_WORK, **_DIRECT},
     "heartbeat": {"inbox": 4, "show": 2, "done": 3, "report": 1, "job_summary": 1},
     "job": {"job_renew": 4, "job_progress": 3, "job_end": 1, "done": 1},
     "bridge": {"send": 2, "whoami": 2, "done": 1},
     "runner": {"runner_take": 5, "runner_renew": 2, "runner_end": 2, "runner_register": 1},
 }
-_ADMIN_HABITS = _HABITS["main"] | {"unpause": 6, "audit": 3}
+_ADMIN_HABITS = _HABITS["main"] | {"unpause": 6, "audit": 3, "pause": 1}
 _ANY_VERB = 0.15
-_ENDED = ("session_ended", "token_expired", "unknown_token")
-
-
-class Gossip:
-    """The latest ids that any client has been told of."""
-
-    def __init__(self):
-        self._heard = defaultdict(lambda: deque(maxlen=8))
-
-    def tell(self, topic, value):
-        self._heard[topic].append(value)
-
-    def pick(self, dice, topic):
-        return dice.choice([*self._heard[topic]] or ["nothing"])
 
 
 class Actor:
@@ -63,13 +45,13 @@ class Actor:
             if self._who is None or self._dice.random() < 0.002:
                 self._sign_in()
             elif self._chores:
-                self._line.call(*self._chores.pop())
+                self._call(*self._chores.pop())
             elif self._run_sessions and self._dice.random() < 0.5:
                 # As a run, which may well have ended.
                 self._act(self._dice.choice(self._run_sessions), _WORK)
             else:
                 admin = (self._member, self._kind) == ("owner", "main")
-                if self._act(self._who, _ADMIN_HABITS if admin else _HABITS[self._kind]).error in _ENDED:
+                if self._act(self._who, _ADMIN_HABITS if admin else _HABITS[self._kind]).error in SESSION_OVER:
                     self._who = None
         self._line.close()
 
@@ -99,37 +81,49 @@ class Actor:
         patience = 0 if dice.random() < 0.2 else 10
         target, body, query = self._target(who, verb), self._body(who, verb), self._query(verb)
         if verb == "waive":
-            body = {"on": self._pick("ahead of", target)}
-        call = self._line.call(who, verb, target, body, query, patience)
+            target, on = self._gossip.pick(dice, ("gated", who.member), ("nothing", "nothing"))
+            body = {"on": on}
+        return self._call(who, verb, target, body, query, patience)
+
+    def _call(self, who, verb, *arguments):
+        call = self._line.call(who, verb, *arguments)
         if call.answer:
             self._learn(call)
+        elif call.error == "verdict_required":
+            self._chores.append((who, verb, call.target, letters.verdict(self._dice)))
         return call
 
     def _pick(self, *topic):
         return self._gossip.pick(self._dice, topic if topic[1:] else topic[0])
 
     def _target(self, who, verb):
-        member = self._dice.choice(_RECIPIENTS) if self._dice.random() < 0.05 else who.member
+        member = self._gossip.recipient(self._dice) if self._dice.random() < 0.05 else who.member
         path = ROUTES[verb][1]
         if "{}" not in path:
             return None
-        if verb == "waive":
-            return self._pick("gated", member)
+        if verb == "erase":  # An admin's would take the marks by which other calls are judged.
+            return "nothing" if (who.member, who.kind) == ("owner", "main") else self._pick("from", member)
         if "/messages/" in path:
             return self._pick("from" if verb in _DIRECT else "to", member)
         if "/jobs/" in path:
             return self._job or self._pick("job", member)
         if "/agents/" in path:
-            return self._dice.choice(["li", "harvey", "nomad", ROAMER, "ada"])
+            return self._dice.choice([*RUN_BY_RUNNERS, *HANDS, ROAMER, "ada"])
+        if "/runs/" in path:
+            return self._pick("run")
         return self._pick("session" if "/sessions/" in path else "schedule")
 
     def _body(self, who, verb):
         dice, runner = self._dice, {"protocol": PROTOCOL, "runner": self._name}
         match verb:
             case "send":
-                return self._letter(who)
+                return letters.letter(dice, self._gossip, who.member)
+            case "plan":
+                return letters.plan(dice, self._gossip, self._line.next_mark)
+            case "pause":
+                return {"now": dice.random() < 0.3}
             case "import":
-                message = {"to": [dice.choice(_RECIPIENTS)], "subject": self._line.next_mark}
+                message = {"to": [self._gossip.recipient(dice)], "subject": self._line.next_mark}
                 return {"entries": [{"key": self._line.next_mark, "message": message}]}
             case "claim":
                 return {"lease_seconds": dice.choice([0.05, 0.5, 3, 60])}
@@ -138,7 +132,7 @@ class Actor:
             case "done_notes":
                 return {"ids": [self._pick("to", who.member)]}
             case "reassign":
-                return {"to": dice.choice(_RECIPIENTS)}
+                return {"to": self._gossip.recipient(dice)}
             case "wait":
                 return {"timeout_seconds": 0.1}
             case "report":
@@ -146,7 +140,7 @@ class Actor:
             case "session_open":
                 return {"member": who.member, "kind": dice.choice([*_HABITS]), "ttl_seconds": 5}
             case "schedule_add":
-                return {"cron": "0 0 29 2 *", "to": [dice.choice(_RECIPIENTS)]}
+                return {"cron": "0 0 29 2 *", "to": [self._gossip.recipient(dice)]}
             case "job_end":
                 return {"status": dice.choice(["completed", "failed"])}
             case "runner_register":
@@ -159,26 +153,12 @@ class Actor:
                 return {**runner, "run": self._running.pop() if self._running else "nothing", "outcome": "succeeded"}
         return None
 
-    def _letter(self, who):
-        dice = self._dice
-        letter = {"to": dice.sample(_RECIPIENTS, dice.choice([1, 1, 1, 1, 2])), "body": "Count the words."}
-        extras = [
-            {"kind": "note"},
-            {"priority": "urgent"},
-            {"reply_to": self._pick("to", who.member)},
-            *[{"after": [self._pick("from", who.member)]}] * 4,
-            {"after_end": [self._pick("from", who.member)]},
-            {"approve": dice.choice(PEOPLE)},
-            {"at": (datetime.now(UTC) + timedelta(seconds=1)).isoformat()},
-            {"attachments": [self._pick("file", who.member)]},
-        ]
-        return letter | dice.choice([*extras, *[{}] * 8])
-
     def _query(self, verb):
         return {
             "attach": {"name": "notes.txt"},
             "inbox": {"limit": 20, "state": self._dice.choice(["pending", "pending", "blocked"])},
             "search": {"q": "words", "limit": 5},
+            "runs": {"limit": 5},
             "audit": {"order": "newest", "limit": 5},
         }.get(verb)
 
@@ -194,20 +174,31 @@ class Actor:
         answer, member, tell = call.answer, call.who.member, self._gossip.tell
         match call.verb:
             case "send":
-                for topic in [("from", member), *(("to", name) for name in answer["to"])]:
-                    tell(topic, answer["id"])
-                for target in (call.body or {}).get("after", ()):
-                    tell(("gated", member), answer["id"])
-                    tell(("ahead of", answer["id"]), target)
+                self._spread(member, answer["id"], answer["to"], call.body, {})
+            case "plan" if answer["id"]:
+                tell(("goal", member), answer["id"])
+                self._spread(member, answer["id"], call.body["to"] or [member], {}, {})
+                for task in call.body["tasks"]:
+                    self._spread(member, answer["tasks"][task["key"]], [task["to"]], task, answer["tasks"])
+                tell(("gated", member), (answer["id"], answer["tasks"]["t0"]))
             case "inbox":
                 self._tidy(call.who, answer["items"])
+                # Nobody else has heard of these, since the hub sent them.
+                for item in answer["items"]:
+                    if item["subject"].startswith(("Review: ", "Approve: ")) and self._dice.random() < 0.3:
+                        self._spread(item["sender"], item["id"], [item["to"]], {}, {})
             case "attach":
                 tell(("file", member), answer["id"])
             case "schedule_add":
                 tell("schedule", answer["id"])
             case "runner_take":
                 for order in answer["runs"]:
+                    tell("run", order["run"])
                     self._running.append(order["run"])
                     self._run_sessions.extend(filter(None, [self._identify(order["token"])]))
-        if call.verb in ("inbox", "search", "show", "resume", "runner_take"):
-            call.answer = {}  # Large, and of no use to the checker.
+
+    def _spread(self, sender, message, recipients, asked, ids):
+        for topic in [("from", sender), *(("to", name) for name in recipients)]:
+            self._gossip.tell(topic, message)
+        for target in filter(None, [*asked.get("after", ()), *asked.get("after_end", ()), asked.get("approve")]):
+            self._gossip.tell(("gated", sender), (message, ids.get(target, target)))

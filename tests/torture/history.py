@@ -7,6 +7,9 @@ from datetime import datetime
 
 OK, REFUSED, UNKNOWN = "ok", "refused", "unknown"
 
+OBSERVATIONS = ("workspace", "alive", "pry")
+"""Not requests, but what a run found on its machine. They are written down like calls."""
+
 
 @dataclass(frozen=True)
 class Who:
@@ -19,7 +22,7 @@ class Who:
     token: str = field(default="", repr=False)
 
 
-@dataclass
+@dataclass(slots=True)
 class Call:
     """One request with all its tries. `mark` is unique: it is the idempotency key, and any text that is stored.
 
@@ -56,7 +59,11 @@ class Call:
 
 @dataclass
 class Reading:
-    """The API's lists, as an admin read them from `at` on. `files` has each attachment's SHA-256."""
+    """The API's lists, as an admin read them from `at` on.
+
+    `files` has each attachment's SHA-256, or None if it is gone. `remains` is every other answer that could still hold
+    erased text: the erased messages, what a search for their words finds, and the alerts that have ended.
+    """
 
     at: float = 0.0
     mail: list = field(default_factory=list)
@@ -64,6 +71,8 @@ class Reading:
     events: list = field(default_factory=list)
     sessions: list = field(default_factory=list)
     runs: list = field(default_factory=list)
+    members: list = field(default_factory=list)
+    remains: list = field(default_factory=list)
     files: dict = field(default_factory=dict)
     verification: dict = field(default_factory=lambda: {"ok": True, "flaws": []})
 

@@ -1,11 +1,14 @@
 """A client that writes down what it asked and what it was told.
 
-It shares no code with postbell.client, whose retries would hide the tries that got no answer.
+It shares no code with postbell.client, whose retries would hide the tries that got no answer. It speaks HTTP
+by itself, because http.client would take a good part of the processor time that the hubs need.
 """
 
-import http.client
 import json
+import re
+import socket
 import time
+from dataclasses import replace
 from urllib.parse import urlencode, urlsplit
 
 from tests.torture.history import OK, REFUSED, UNKNOWN, Call
@@ -13,6 +16,7 @@ from tests.torture.history import OK, REFUSED, UNKNOWN, Call
 # verb: method, path, and the field of the body that carries the call's mark
 ROUTES = {
     "send": ("POST", "/v1/messages", "subject"),
+    "plan": ("POST", "/v1/plans", "subject"),
     "import": ("POST", "/v1/imports", None),
     "attach": ("POST", "/v1/attachments", "content"),
     "claim": ("POST", "/v1/messages/{}/claim", None),
@@ -25,6 +29,8 @@ ROUTES = {
     "reopen": ("POST", "/v1/messages/{}/reopen", "reason"),
     "reassign": ("POST", "/v1/messages/{}/reassign", "reason"),
     "waive": ("POST", "/v1/messages/{}/waive", "reason"),
+    "erase": ("POST", "/v1/messages/{}/erase", "reason"),
+    "run_stop": ("POST", "/v1/runs/{}/stop", "reason"),
     "wait": ("POST", "/v1/rings/wait", None),
     "report": ("POST", "/v1/reports", "text"),
     "session_open": ("POST", "/v1/sessions", None),
@@ -48,18 +54,24 @@ ROUTES = {
     "show": ("GET", "/v1/messages/{}", None),
     "search": ("GET", "/v1/messages", None),
     "resume": ("GET", "/v1/resume", None),
+    "runs": ("GET", "/v1/runs", None),
     "audit": ("GET", "/v1/audit", None),
 }
 
-_ANSWER_SECS = 3
+SESSION_OVER = ("session_ended", "token_expired", "unknown_token")
+
 _RETRY_SECS = 0.2
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+# What the checker reads of an answer. The rest would fill the memory in a long run.
+_KEPT = {"id", "to", "tasks", "ended_at", "message", "state", "updated_at", "lease_until", "closed_session"}
+_KEPT |= {"seq", "hash"}
 
 
 class Line:
     """`write_down` is given each call before it is made, and `settled`, if any, once it is over."""
 
-    def __init__(self, url, name, write_down, settled=None):
-        self._connection = http.client.HTTPConnection(urlsplit(url).netloc, timeout=_ANSWER_SECS)
+    def __init__(self, url, name, write_down, settled=None, answer_secs=3):
+        self._address, self._socket, self._answer_secs = urlsplit(url), None, answer_secs
         self._name, self._count = name, 0
         self._write_down, self._settled = write_down, settled
 
@@ -72,9 +84,12 @@ class Line:
         method, path, marked = ROUTES[verb]
         mark, self._count = self.next_mark, self._count + 1
         body = {**(body or {}), marked: mark} if marked else body
-        path = path.format(target) + (f"?{urlencode(query)}" if query else "")
-        headers = {"Authorization": f"Bearer {who.token}", "Idempotency-Key": mark}
-        request = method, path, None if body is None else json.dumps(body).encode(), headers
+        content = "" if body is None else json.dumps(body)
+        request = (
+            f"{method} {path.format(target)}{f'?{urlencode(query)}' if query else ''} HTTP/1.1\r\n"
+            f"Host: {self._address.netloc}\r\nAuthorization: Bearer {who.token}\r\nIdempotency-Key: {mark}\r\n"
+            f"Content-Length: {len(content)}\r\n\r\n{content}"
+        ).encode()
         self._write_down(call := Call(mark, who, verb, target, body, time.time()))
         while (status := self._try(call, request)) is None and time.time() < call.began + patience:
             call.tries += 1
@@ -82,26 +97,47 @@ class Line:
         call.outcome = OK if status and status < 300 else REFUSED if status and call.tries == 1 else UNKNOWN
         if call.outcome != UNKNOWN:
             call.ended = time.time()
+        whole = replace(call)
+        if call.answer:
+            call.answer = _kept(call.answer) if method != "GET" or verb == "audit" else {}
         if self._settled:
             self._settled(call)
-        return call
+        return whole
 
     def close(self):
-        self._connection.close()
+        if self._socket:
+            self._socket.close()
+            self._socket = None
 
     def _try(self, call, request):
         try:
-            self._connection.request(*request)
-            response = self._connection.getresponse()
-            answer = json.loads(response.read())
-        except (OSError, http.client.HTTPException):
+            status, answer = self._exchange(request)
+        except OSError:
             self.close()
         else:
-            if response.status < 300:
-                call.answer = answer
+            if status < 300:
+                call.answer = json.loads(answer)
             elif call.error != "internal":
-                call.error = "internal" if response.status == 500 else answer["code"]
-            if response.status < 500:
-                return response.status
+                call.error = "internal" if status == 500 else json.loads(answer)["code"]
+            if status < 500:
+                return status
         time.sleep(_RETRY_SECS)
         return None
+
+    def _exchange(self, request):
+        if self._socket is None:
+            self._socket = socket.create_connection((self._address.hostname, self._address.port), self._answer_secs)
+        self._socket.sendall(request)
+        received = b""
+        while chunk := self._socket.recv(65_536):
+            received += chunk
+            head, blank_line, content = received.partition(b"\r\n\r\n")
+            if blank_line and len(content) >= int(_LENGTH.search(head)[1]):
+                return int(head[9:12]), content
+        raise ConnectionResetError
+
+
+def _kept(answer):
+    if "items" in answer:
+        return {"items": [*map(_kept, answer["items"])]}
+    return {key: answer[key] for key in _KEPT if key in answer}

@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import uvloop
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -39,19 +41,21 @@ class _End(asyncio.Protocol):
 
     def __init__(self, relay, other=None):
         self.relay, self.other, self.to_server = relay, other, other is not None
+        self.early = b""
 
     def connection_made(self, transport):
         self.transport = transport
         self.relay.ends.add(self)
         if self.to_server:
             self.other.other = self
-            self.other.transport.resume_reading()
+            transport.write(self.other.early)
         else:
-            transport.pause_reading()
             self.dialling = asyncio.ensure_future(self.relay.dial(self))
 
     def data_received(self, data):
-        if self.other is None or (self.to_server and time.monotonic() < self.relay.deaf_until):
+        if self.other is None:
+            self.early += data
+        elif self.to_server and time.monotonic() < self.relay.deaf_until:
             self.transport.abort()
         elif not self.other.transport.is_closing():
             self.other.transport.write(data)
@@ -93,4 +97,4 @@ class _Relay:
 
 if __name__ == "__main__":
     descriptor, *ports = map(int, sys.argv[1:])
-    asyncio.run(_Relay(ports).serve(descriptor))
+    uvloop.run(_Relay(ports).serve(descriptor))

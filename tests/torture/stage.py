@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import psutil
 
@@ -13,6 +14,7 @@ from postbell.client import Client
 from postbell.wire.errors import Unavailable
 from tests.harness import POSTBELL, Team, clean_environment, eventually, free_port
 from tests.postgres import PostgresServer
+from tests.torture import prying
 from tests.torture.proxy import ROOT, Proxy
 
 # Minutes and hours become seconds, so that leases run out and mail escalates all through a run.
@@ -30,17 +32,19 @@ SETTINGS = {
     "max_chain": 0,
 }
 
-# Both machines have a folder for `nomad`, so it moves to whichever registered last, often in the middle of a run.
+# Both machines have a folder for `nomad`, so it moves when its runner has died, often in the middle of a run.
 MACHINES = {"north": ["li", "nomad"], "south": ["harvey", "nomad"]}
+
+_SECRETS = ("owner.token", "audit.key", "postbell.db")
 
 
 class Service:
     """A process that is started again after each kill. A fault holds `busy` until it has been undone."""
 
-    def __init__(self, name, command, env, folder, url=None):
+    def __init__(self, name, command, env, folder, url=None, on_start=lambda pid: None):
         self.name, self.url, self.busy, self.log = name, url, threading.Lock(), folder / f"{name}.log"
         self._command, self._env = [*map(str, command)], env
-        self.process, self._log_from = None, 0
+        self.process, self._log_from, self._on_start = None, 0, on_start
 
     def start(self):
         self._spawn()
@@ -66,6 +70,7 @@ class Service:
             self.process = subprocess.Popen(
                 self._command, env=self._env, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
+        self._on_start(self.process.pid)
 
     def _serving(self):
         if self.process.poll() is not None:
@@ -82,12 +87,13 @@ class Stage(Team):
     def __init__(self, folder, store, seed, without=None):
         self.folder, self.home, self.journals = folder, folder / "home", folder / "journals"
         self.hubs, self.runners, self.postgres, self.database_proxy = [], [], None, None
-        self._store, self._seed = store, seed
-        self._hub_command = [sys.executable, "-m", "tests.torture.unguarded", without] if without else POSTBELL
+        self._store, self._seed, self._places = store, seed, folder / "places"
+        self._command = [sys.executable, "-m", "tests.torture.unguarded", without] if without else POSTBELL
 
     @contextlib.contextmanager
     def running(self):
-        self.journals.mkdir(parents=True)
+        for folder in (self.journals, self._places, self.folder / "starts"):
+            folder.mkdir(parents=True)
         with contextlib.ExitStack() as stack:
             settings = {f"POSTBELL_{name.upper()}": value for name, value in SETTINGS.items()}
             if self._store == "postgresql":
@@ -98,6 +104,7 @@ class Stage(Team):
             ports = [self._add_hub(stack, number, settings) for number in range(2 if self.postgres else 1)]
             self.proxy = stack.enter_context(contextlib.closing(Proxy(ports)))
             self.url = f"http://127.0.0.1:{self.proxy.port}"
+            prying.name_files(self._places, "hub", [path for path in self.home.iterdir() if path.name in _SECRETS])
             for machine, agents in MACHINES.items():
                 self._add_runner(stack, machine, agents)
             wanted = {name for agents in MACHINES.values() for name in agents}
@@ -117,9 +124,8 @@ class Stage(Team):
 
     def _add_hub(self, stack, number, settings):
         port, name = free_port(), f"hub-{number}"
-        command = [*self._hub_command, "up", "--home", self.home, "--port", port, "--agents", self.folder / name]
-        hub = Service(name, command, clean_environment(**settings), self.folder, f"http://127.0.0.1:{port}")
-        self._start(stack, hub, self.hubs)
+        command = [*self._command, "up", "--home", self.home, "--port", port, "--agents", self.folder / name]
+        self._start(stack, self.hubs, name, command, clean_environment(**settings), f"http://127.0.0.1:{port}")
         return port
 
     def _add_runner(self, stack, machine, agents):
@@ -127,11 +133,16 @@ class Stage(Team):
         for name in agents:
             (folder / "agents" / name).mkdir(parents=True)
             (folder / "agents" / name / "agent.toml").write_text(self._agent_file())
-        command = [*POSTBELL, "runner", "--agents", folder / "agents", "--home", folder / "home"]
-        env = self.environment(self.owner.sessions.open("owner", "runner").token, POSTBELL_HOME=folder / "home")
-        self._start(stack, Service(f"runner-{machine}", command, env, self.folder), self.runners)
+        for name in agents:
+            others = [folder / "agents" / other / "agent.toml" for other in agents if other != name]
+            prying.name_files(self._places, f"neighbours of {name} on {machine}", others, folder / "agents" / name)
+        command = [*self._command, "runner", "--agents", folder / "agents", "--home", folder / "home"]
+        # POSTBELL_HOME is the hub's, which is how a runner with a home of its own knows to hide that one too.
+        env = self.environment(self.owner.sessions.open("owner", "runner").token)
+        self._start(stack, self.runners, f"runner-{machine}", command, env)
 
-    def _start(self, stack, service, group):
+    def _start(self, stack, group, name, command, env, url=None):
+        service = Service(name, command, env, self.folder, url, partial(prying.name_process, self._places, name))
         group.append(service)
         stack.callback(service.stop)
         service.start()

@@ -6,7 +6,9 @@ from itertools import count
 
 import pytest
 
-from tests.torture.checker import GRACE_SECS, check
+from tests.torture.checker import judge
+from tests.torture.checks.deadlines import GRACE_SECS
+from tests.torture.checks.runs import STOP_SECS
 from tests.torture.history import OK, REFUSED, UNKNOWN, Call, Reading, Who, read_journal
 
 LI, LI_AGAIN = Who("s1", "li", "main"), Who("s2", "li", "main")
@@ -19,9 +21,9 @@ def at(seconds):
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-def call(who, verb, began, ended=None, outcome=OK, answer=None):
+def call(who, verb, began, ended=None, outcome=OK, answer=None, target="m", body=None):
     ended = math.inf if outcome == UNKNOWN else began + 1 if ended is None else ended
-    return Call(f"k{next(_marks)}", who, verb, "m", None, began, ended, outcome, answer)
+    return Call(f"k{next(_marks)}", who, verb, target, body, began, ended, outcome, answer)
 
 
 def move(who, verb, state, when, lease_until=None, began=None):
@@ -41,11 +43,11 @@ def item(state="pending", id="m", subject="", due=0):
 
 
 def run(id, started, ended, kind="main"):
-    return {"id": id, "agent": "li", "kind": kind, "started_at": at(started), "ended_at": at(ended)}
+    return {"id": id, "agent": "li", "kind": kind, "started_at": at(started), "session": id, "ended_at": at(ended)}
 
 
 def broken(name, calls=(), **reading):
-    return bool(check([*calls], Reading(**reading))[name].violations)
+    return bool(judge(name, [*calls], Reading(**reading)).violations)
 
 
 @pytest.mark.parametrize(("outcome", "allowed"), [(OK, {1}), (REFUSED, {0}), (UNKNOWN, {0, 1})])
@@ -154,22 +156,132 @@ def test_an_alert_covers_what_its_cause_holds_and_what_is_in_line_but_a_circle_c
         assert broken("deadlines", at=GRACE_SECS + 1, mail=[behind, first], alerts=alerts) == is_broken
 
 
+def replayed(check, asked, history):
+    """Whether it is broken by steps like `m.claim`, `r.done.pat` or `m.waive.bob.x`: message, action, member, gate.
+
+    bob has sent x and m to li. The hub sends r and s in m's thread. `accept` and `reject` are a review's `done`.
+    """
+    calls = [call(BOB, "send", 0, answer={"id": "m"}, body=asked)]
+    mail = [item(id=id) | {"kind": "task", "thread": "m" if id in "rs" else id} for id in "xmrs"]
+    events = []
+    for step in f"x.send m.send {history}".split():
+        message, action, *more = step.split(".")
+        name, on = more[0] if more else "li", "".join(more[1:])
+        who = Who(None if message in "rs" and action == "send" else name, name, "main")
+        if action in ("accept", "reject"):
+            calls.append(call(who, "done", 0, target=message, body={"verdict": action}))
+            action = "done"
+        detail = {"on": on, "to": [name], "summary": on}
+        events.append(event(action, who, **detail) | {"message": message, "recipient": name, "member": name})
+    members = [{"name": "pat", "kind": "human"}, {"name": "crew", "kind": "pool"}]
+    return broken(check, calls, events=events, mail=mail, members=members)
+
+
+@pytest.mark.parametrize(
+    ("kind", "history", "is_broken"),
+    [
+        ("after", "x.done m.claim x.reopen m.done", False),
+        ("after", "x.fail m.waive.bob.x m.claim", False),
+        ("after", "m.block x.fail m.claim", True),
+        ("after", "x.submit m.claim", True),
+        ("after", "x.done x.reopen m.submit", True),
+        ("after", "x.done m.done x.reopen m.reopen m.claim", True),
+        ("after_end", "x.cancel m.claim", False),
+        ("after_end", "x.deliver.cy x.reassign m.claim", True),
+        ("parts", "m.claim x.done m.done", False),
+        ("parts", "x.fail m.done", True),
+    ],
+)
+def test_an_attempt_starts_only_once_what_it_follows_is_done_or_waived(kind, history, is_broken):
+    assert replayed("gates", {kind: ["x"]}, history) == is_broken
+
+
 @pytest.mark.parametrize(
     ("history", "is_broken"),
     [
-        ("x.done m.claim x.reopen m.done", False),
-        ("x.fail m.waive m.claim", False),
-        ("m.block x.fail m.claim", True),
-        ("x.done x.reopen m.done", True),
-        ("x.done m.done x.reopen m.reopen m.claim", True),
+        ("r.done.pat m.claim", False),
+        ("m.waive.pat.r m.claim", False),
+        ("r.done.pat m.fail m.reopen m.claim", False),
+        ("r.fail.pat m.claim", True),
+        ("r.done.cy m.claim", True),
+        ("m.waive.bob.pat m.claim", True),
+        ("r.done.pat m.done m.reopen m.claim", True),
+        ("s.send.pat r.done.pat m.claim", True),
     ],
 )
-def test_an_attempt_starts_only_once_what_it_follows_is_done_or_waived(history, is_broken):
-    send = call(BOB, "send", 0, answer={"id": "m", "to": ["li"]})
-    send.body = {"after": ["x"]}
-    steps = [step.split(".") for step in f"x.send m.send {history}".split()]
-    events = [event(action, to=["li"], on="x") | {"message": message} for message, action in steps]
-    assert broken("gates", [send], events=events) == is_broken
+def test_only_a_persons_yes_to_the_latest_request_lets_work_start(history, is_broken):
+    assert replayed("approvals", {"approve": "pat"}, f"r.send.pat {history}") == is_broken
+
+
+@pytest.mark.parametrize(
+    ("history", "is_broken"),
+    [
+        ("m.submit r.send.cy r.accept.cy m.done", False),
+        ("m.submit r.send.pat r.accept.pat m.done", False),
+        ("m.submit r.send.cy r.reject.cy m.send_back m.submit s.send.cy s.accept.cy m.done", False),
+        ("m.done", True),
+        ("m.submit m.done", True),
+        ("m.submit r.send.cy r.reject.cy m.done", True),
+        ("m.submit r.send.dee r.accept.dee m.done", True),
+        ("m.submit r.send.cy r.deliver.li r.accept.li m.done", True),
+        ("m.submit r.send.cy r.accept.cy m.done.li.other", True),
+        ("m.submit r.send.cy m.cancel m.reopen r.accept.cy m.done", True),
+        ("m.submit r.send.cy m.send_back m.submit s.send.cy r.accept.cy m.done", True),
+    ],
+)
+def test_reviewed_work_is_done_only_when_another_has_accepted_that_very_work(history, is_broken):
+    assert replayed("reviews", {"review": ["cy"]}, history) == is_broken
+
+
+def test_a_pools_task_is_in_one_inbox():
+    pooled = "m.deliver.crew m.reassign m.deliver.eve m.reassign.crew m.claim.eve m.deliver.fay"
+    assert not replayed("pools", {}, f"{pooled} m.reassign.eve m.claim.fay")
+    assert replayed("pools", {}, f"{pooled} m.claim.fay")
+
+
+@pytest.mark.parametrize(("outcome", "allowed"), [(OK, {"gt"}), (REFUSED, {""}), (UNKNOWN, {"", "gt"})])
+def test_a_plan_is_whole_or_absent(outcome, allowed):
+    answer, body = {"id": "g0", "tasks": {"one": "t1"}}, {"tasks": [{"subject": "one"}]}
+    plan = call(BOB, "plan", 0, outcome=outcome, answer=answer, body=body)
+    for stored in ("", "g", "t", "gt", "gtt", "gtgt"):
+        mail = [item(id=f"{id}{n}", subject=plan.mark if id == "g" else "one") for n, id in enumerate(stored)]
+        assert broken("plans", [plan], mail=mail) == (stored not in allowed)
+
+
+def test_a_run_may_open_nothing_that_it_pries_into():
+    assert [broken("tokens", [call(LI, "pry", 0, outcome=outcome)]) for outcome in (OK, REFUSED)] == [True, False]
+
+
+def test_a_stopped_run_loses_its_token_at_once_and_its_processes_before_it_is_reported_gone():
+    runs, stop = Who("s5", "li", "main", "a"), call(BOB, "run_stop", 10, target="a")
+    order, report = event("run_stop", when=10, run="a"), event("run_end", when=13, run="a", exit_code=-9)
+    assert not broken("stops", [stop, call(runs, "whoami", 10), call(runs, "alive", 12)], events=[order, report])
+    assert broken("stops", [stop, call(runs, "whoami", 12)], events=[order, report])
+    assert broken("stops", [stop, call(runs, "alive", 14)], events=[order, report])
+    lost = event("run_end", when=13, run="a")
+    assert not broken("stops", [stop, call(runs, "alive", 14)], events=[order, lost])
+    assert broken("stops", [stop, call(runs, "alive", 11 + STOP_SECS)], events=[order, lost])
+
+
+@pytest.mark.parametrize("now", [True, False])
+def test_a_pause_for_now_stops_the_run_under_way(now):
+    pause = call(BOB, "pause", 10, body={"now": now})
+    assert broken("stops", [pause], events=[event("run_start", run="a"), event("pause", reason=pause.mark)]) == now
+
+
+def test_erased_text_is_nowhere_and_only_what_an_admin_named_is_erased():
+    send = Call("keyx1", BOB, "send", None, {"attachments": ["f"]}, 0, 1, OK, {"id": "m"})
+    calls = [send, Call("keyx2", LI, "done", "m", None, 2, 3, OK), call(BOB, "erase", 5)]
+    assert not broken("erasure", calls, mail=[item(subject="keyx10")], events=[event("erase")], files={"f": None})
+    for left in (
+        {"mail": [item(subject="Re: keyx1")]},
+        {"events": [event("done", summary="keyx2")]},
+        {"remains": [{"id": "n", "body": "Held:\nkeyx1."}]},
+        {"files": {"f": "digest"}},
+        {"verification": {"ok": False, "flaws": []}},
+        {"events": [event("erase") | {"message": "n"}]},
+    ):
+        assert broken("erasure", calls, **left)
 
 
 def test_the_audit_keeps_what_it_showed():
