@@ -27,6 +27,9 @@ class Connection(Protocol):
 
     def rollback(self) -> None: ...
 
+    def others_have_written(self) -> bool:
+        """Whether any other connection may have committed since this was last asked."""
+
     def close(self) -> None: ...
 
     def run(self, sql: str, params: Mapping[str, Any]) -> Cursor:

@@ -192,6 +192,9 @@ class PostgresConnection:
     def rollback(self) -> None:
         self._raw.rollback()
 
+    def others_have_written(self) -> bool:
+        return True
+
     def close(self) -> None:
         self._raw.close()
 

@@ -43,6 +43,10 @@ _MAX_SPELLED_OUT = 256
 _INCREMENTAL = 2
 _LIST = re.compile(r"\bIN :(\w+)")
 
+# The driver stores these as it would have anyway, but no longer first searches each value for a way to adapt it.
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(type(None), lambda nothing: nothing)
+
 
 class SQLite:
     name: Literal["sqlite", "postgresql"] = "sqlite"
@@ -176,6 +180,7 @@ class SQLiteConnection:
     def __init__(self, raw: sqlite3.Connection, before_write: Callable[[], None] = lambda: None) -> None:
         self._raw = raw
         self._before_write = before_write
+        self._data_version: list[Any] = []
 
     def begin(self, *, write: bool) -> None:
         if write:
@@ -187,6 +192,10 @@ class SQLiteConnection:
 
     def rollback(self) -> None:
         self._raw.rollback()
+
+    def others_have_written(self) -> bool:
+        before, self._data_version = self._data_version, self._raw.execute("PRAGMA data_version").fetchall()
+        return before != self._data_version
 
     def close(self) -> None:
         self._raw.close()

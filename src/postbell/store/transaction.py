@@ -5,9 +5,12 @@ attributes, and statements go straight to the driver: an ORM's work per row woul
 """
 
 import functools
-from collections import namedtuple
+import re
+import sys
+from collections import defaultdict, namedtuple
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar, cast
 
 from sqlmodel import SQLModel
 
@@ -15,30 +18,44 @@ from postbell.store.database import SEARCH, Connection
 
 M = TypeVar("M", bound=SQLModel)
 
+Known: TypeAlias = defaultdict[str, dict[tuple[Any, ...], Any]]
+"""Rows as they now stand, by table and primary key. None is a row that does not exist."""
 
-class Shape(NamedTuple):
+_TARGET = re.compile(r"(?:UPDATE|DELETE FROM|INSERT INTO) (\w+)")
+
+
+class SavepointNeededError(Exception):
+    """A request's writes must be undone, and only rolling its whole group back can do that."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shape:
     table: str
     columns: tuple[str, ...]
-    keys: tuple[str, ...]
-    defaults: dict[str, Any]
-    row: Any
-    select: str
-    by_key: str
+    keys: tuple[str, ...] = ()
+    blank: Any = None
+    """Each column's default, in order."""
+    required: frozenset[str] = frozenset()
+    row: Any = None
+    select: str = ""
+    by_key: str = ""
 
 
 @functools.cache
 def shape_of(model: Any) -> Shape:
-    table = model.__table__
-    columns = tuple(column.name for column in table.columns)
-    keys = tuple(column.name for column in table.primary_key)
+    # SQLAlchemy's names are of a subclass of str, which would slow every dictionary that held one.
+    table = str(model.__table__.name)
+    columns = tuple(sys.intern(str(column.name)) for column in model.__table__.columns)
+    keys = tuple(sys.intern(str(column.name)) for column in model.__table__.primary_key)
     row = _tuple_type(model.__name__, columns)
     row.shape = Shape(
-        table=table.name,
+        table=table,
         columns=columns,
         keys=keys,
-        defaults={name: field.default for name, field in model.model_fields.items() if not field.is_required()},
+        blank={name: model.model_fields[name].default for name in columns},
+        required=frozenset(name for name in columns if model.model_fields[name].is_required()),
         row=row,
-        select=f"SELECT {', '.join(f'{table.name}.{column}' for column in columns)} FROM {table.name} ",
+        select=f"SELECT {', '.join(f'{table}.{column}' for column in columns)} FROM {table} ",
         by_key="WHERE " + " AND ".join(f"{key} = :{key}" for key in keys),
     )
     return cast(Shape, row.shape)
@@ -46,8 +63,15 @@ def shape_of(model: Any) -> Shape:
 
 def draft(model: type[M], /, **values: Any) -> M:
     """A row that is not stored yet."""
+    return _drafted(model, values)
+
+
+def _drafted(model: type[M], values: dict[str, Any]) -> M:
     shape = shape_of(model)
-    return cast(M, shape.row(**{**shape.defaults, **values}))
+    if missing := shape.required.difference(values):
+        raise TypeError(f"A row of {shape.table} needs {', '.join(sorted(missing))}")
+    row: M = shape.row._make((shape.blank | values).values())
+    return row
 
 
 def changed(row: M, /, **changes: Any) -> M:
@@ -60,22 +84,33 @@ def _tuple_type(name: str, columns: tuple[str, ...]) -> Any:
     return namedtuple(name, columns, rename=True)
 
 
-_SEARCH_SHAPE = Shape(SEARCH, ("seq", "words"), (), {}, None, "", "")
+@functools.lru_cache(maxsize=512)
+def _update(shape: Shape, names: tuple[str, ...]) -> str:
+    return f"UPDATE {shape.table} SET {', '.join(f'{name} = :{name}' for name in names)} {shape.by_key}"
+
+
+def _key_of(row: Any) -> tuple[Any, ...]:
+    return tuple([getattr(row, name) for name in row.shape.keys])
+
+
+_SEARCH_SHAPE = Shape(SEARCH, ("seq", "words"))
 
 
 class Transaction:
     """Runs SQL that both stores accept. Parameters are `:name`; a list is written `IN :name`.
 
-    Inserts wait until something could notice them, so a group of sends costs one statement per table.
+    An insert waits until a statement names its table, so a group of sends costs one statement per table.
+    Without `savepoints`, `undo` raises if a write of that request has already reached the store.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, known: Known | None = None, *, savepoints: bool = True) -> None:
         self._connection = connection
-        self._memo: dict[Hashable, Any] = {}
-        self._kept: list[tuple[Shape, Any]] = []
-        self._held: list[tuple[Shape, Any]] = []
-        self._waiting_tables: set[str] = set()
-        self._in_savepoint = self._lost_kept_rows = False
+        self._known: Known = defaultdict(dict) if known is None else known
+        self._hints: dict[Hashable, Any] = {}
+        self._kept: dict[Shape, list[Any]] = {}
+        self._held: dict[Shape, list[Any]] = {}
+        self._savepoints = savepoints
+        self._has_written = self._lost_kept_rows = False
         self.topics: set[str] = set()
         """What to signal after the commit."""
         self.scratch: dict[str, Any] = {}
@@ -84,12 +119,12 @@ class Transaction:
     def get(self, model: type[M], /, *key: Any) -> M | None:
         """The row with this primary key."""
         shape = shape_of(model)
-        if (name := (shape.table, *key)) not in self._memo:
-            # A waiting insert would have been in the memo, so there is nothing to flush.
+        if key not in (known := self._known[shape.table]):
+            # A waiting insert would have been known, so there is nothing to flush.
             found = self._connection.run(shape.select + shape.by_key, dict(zip(shape.keys, key, strict=True)))
             rows = found.fetchall()
-            self._memo[name] = shape.row._make(rows[0]) if rows else None
-        row: M | None = self._memo[name]
+            known[key] = shape.row._make(rows[0]) if rows else None
+        row: M | None = known[key]
         return row
 
     def need(self, model: type[M], /, *key: Any) -> M:
@@ -123,17 +158,16 @@ class Transaction:
 
     def hint(self, sql: str, /, **params: Any) -> Any:
         """A `value` that may miss what this group has written. For advice, never for rules."""
-        if (key := (sql, *params.values())) not in self._memo:
+        if (key := (sql, *params.values())) not in self._hints:
             rows = self._connection.run(sql, params).fetchall()
-            self._memo[key] = rows[0][0] if rows else None
-        return self._memo[key]
+            self._hints[key] = rows[0][0] if rows else None
+        return self._hints[key]
 
     def prefetch(self, model: type[SQLModel], keys: Sequence[str]) -> None:
         """Answer in one query the `get` that each request of a group is going to make."""
         shape = shape_of(model)
-        self._memo.update({(shape.table, key): None for key in keys})
-        for row in self.select(model, f"WHERE {shape.keys[0]} IN :keys", keys=keys):
-            self._remember(row)
+        rows = self.select(model, f"WHERE {shape.keys[0]} IN :keys", keys=keys)
+        self._known[shape.table] |= {(key,): None for key in keys} | {_key_of(row): row for row in rows}
 
     def blob_slice(self, sha256: str, offset: int, size: int) -> bytes:
         self.flush()
@@ -144,25 +178,27 @@ class Transaction:
         return self._connection.search(words, before, limit)
 
     def insert(self, model: type[M], /, **values: Any) -> M:
-        return self.add(draft(model, **values))
+        return self.add(_drafted(model, values))
 
     def add(self, row: M) -> M:
-        shape = self._remember(row)
-        self._held.append((shape, row))
-        self._waiting_tables.add(shape.table)
+        shape = cast(Any, row).shape
+        self._known[shape.table][_key_of(row)] = row
+        self._held.setdefault(shape, []).append(row)
         return row
 
     def index(self, seq: int, words: str) -> None:
-        self._held.append((_SEARCH_SHAPE, (seq, words)))
+        self._held.setdefault(_SEARCH_SHAPE, []).append((seq, words))
 
     def update(self, row: M, /, **changes: Any) -> M:
         """Store new values for some of a row's columns, and return the row with them."""
-        shape = cast(Any, row).shape
-        key = {name: getattr(row, name) for name in shape.keys}
-        assignments = ", ".join(f"{name} = :{name}" for name in changes)
-        self._write(f"UPDATE {shape.table} SET {assignments} {shape.by_key}", {**changes, **key})
-        self._memo.pop((shape.table, *key.values()), None)
-        return changed(row, **changes)
+        shape, key = cast(Any, row).shape, _key_of(row)
+        self._write(_update(shape, tuple(changes)), changes | dict(zip(shape.keys, key, strict=True)))
+        known, after = self._known[shape.table], changed(row, **changes)
+        current = known.pop(key, None) is row  # Any other copy of it may be out of date in its other columns.
+        known.pop(key := _key_of(after), None)
+        if current:
+            known[key] = after
+        return after
 
     def put(self, model: type[M], /, *key: Any, **values: Any) -> M:
         """Update the row with this primary key, or insert it."""
@@ -171,71 +207,69 @@ class Transaction:
         return self.insert(model, **dict(zip(shape_of(model).keys, key, strict=True)), **values)
 
     def delete(self, row: SQLModel, /) -> None:
-        shape = cast(Any, row).shape
-        key = {name: getattr(row, name) for name in shape.keys}
-        self._write(f"DELETE FROM {shape.table} {shape.by_key}", key)
-        self._memo.pop((shape.table, *key.values()), None)
+        shape, key = cast(Any, row).shape, _key_of(row)
+        self._write(f"DELETE FROM {shape.table} {shape.by_key}", dict(zip(shape.keys, key, strict=True)))
+        self._known[shape.table][key] = None
 
     def execute(self, sql: str, /, **params: Any) -> None:
+        if target := _TARGET.match(sql):
+            self._known.pop(target[1], None)
+        else:
+            self.flush()
+            self._known.clear()
+        self._hints.clear()
         self._write(sql, params)
-        self._memo.clear()
 
     def keep(self) -> None:
         """End one request's part of a group, keeping its writes."""
         if self._lost_kept_rows:
             # They belong to requests that have already succeeded, so undoing this one would not put it right.
             raise RuntimeError("Rows of an earlier request in this group could not be stored")
-        self._kept += self._held
-        self._held = []
-        if self._in_savepoint:
+        for shape, rows in self._held.items():
+            self._kept.setdefault(shape, []).extend(rows)
+        self._held.clear()
+        if self._has_written and self._savepoints:
             self._connection.run("RELEASE SAVEPOINT request", {})
-            self._in_savepoint = False
+        self._has_written = False
 
     def undo(self) -> None:
         """End one request's part of a group, leaving no trace of it."""
-        self._held = []
-        if self._in_savepoint:
+        self._held.clear()
+        if self._has_written:
+            if not self._savepoints:
+                raise SavepointNeededError
             self._connection.run("ROLLBACK TO SAVEPOINT request", {})
         self.keep()
         self.flush()
-        self._memo.clear()
-        self.scratch.clear()
+        for derived in (self._known, self._hints, self.scratch):
+            derived.clear()
 
-    def flush(self) -> None:
+    def flush(self, sql: str | None = None) -> None:
+        """Store the rows that wait, or only those of the tables that a statement names."""
+        self._store_kept(sql)
+        for shape in [shape for shape in self._held if sql is None or shape.table in sql]:
+            self._before_writing()
+            self._connection.insert(shape.table, shape.columns, self._held.pop(shape))
+
+    def _store_kept(self, sql: str | None = None) -> None:
         try:
-            self._insert(self._kept)
+            for shape in [shape for shape in self._kept if sql is None or shape.table in sql]:
+                self._connection.insert(shape.table, shape.columns, self._kept.pop(shape))
         except BaseException:
             self._lost_kept_rows = True
             raise
-        if self._held:
-            self._enter_savepoint()
-            self._insert(self._held)
-        self._waiting_tables.clear()
 
-    def _remember(self, row: Any) -> Shape:
-        shape: Shape = row.shape
-        self._memo[(shape.table, *[getattr(row, name) for name in shape.keys])] = row
-        return shape
-
-    def _insert(self, waiting: list[tuple[Shape, Any]]) -> None:
-        by_table: dict[str, tuple[Shape, list[Any]]] = {}
-        for shape, row in waiting:
-            by_table.setdefault(shape.table, (shape, []))[1].append(row)
-        waiting.clear()
-        for shape, rows in by_table.values():
-            self._connection.insert(shape.table, shape.columns, rows)
-
-    def _enter_savepoint(self) -> None:
-        if not self._in_savepoint:
+    def _before_writing(self) -> None:
+        if self._savepoints and not self._has_written:
+            self._store_kept()  # Inside the savepoint, they would be undone with this request.
             self._connection.run("SAVEPOINT request", {})
-            self._in_savepoint = True
+        self._has_written = True
 
     def _query(self, sql: str, params: dict[str, Any]) -> Any:
-        if any(table in sql for table in self._waiting_tables):
-            self.flush()
+        if self._kept or self._held:
+            self.flush(sql)
         return self._connection.run(sql, params)
 
     def _write(self, sql: str, params: dict[str, Any]) -> None:
-        self.flush()
-        self._enter_savepoint()
-        self._connection.run(sql, params)
+        self._before_writing()
+        self._query(sql, params)

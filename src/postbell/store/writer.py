@@ -4,17 +4,21 @@ import asyncio
 import contextlib
 import queue
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from postbell.store.database import Connection, Database, shutting_down
 from postbell.store.tables.members import ReplayRow
-from postbell.store.transaction import Transaction
+from postbell.store.transaction import Known, SavepointNeededError, Transaction
 
 T = TypeVar("T")
 
 _MAX_GROUP = 128
+_OFTEN_READ = ("sessions", "members", "agents", "waits", "claims")
+"""Tables of small rows, which are remembered from one group to the next while nobody else writes to the store."""
+_MAX_REMEMBERED = 10_000
 
 
 @dataclass(slots=True)
@@ -34,6 +38,7 @@ class Writer:
         self._queue: queue.SimpleQueue[list[_Request] | None] = queue.SimpleQueue()
         self._arrived: list[_Request] = []
         self._connection: Connection | None = None
+        self._known: Known = defaultdict(dict)
         self._closed = False
         self.refused = False
         """Set when the store could not take a write. Later ones may fit where that did not, so none clears it."""
@@ -91,7 +96,21 @@ class Writer:
 
     def _commit(self, group: list[_Request]) -> set[str]:
         connection = self._begin()
-        transaction = Transaction(connection)
+        try:
+            # Few requests are refused after they have written, so a group is first tried without savepoints.
+            topics, known = self._run(group, connection, savepoints=len(group) == 1)
+        except SavepointNeededError:
+            connection.rollback()
+            topics, known = self._run(group, connection := self._begin(), savepoints=True)
+        connection.commit(topics)
+        self._known |= {table: known[table] for table in _OFTEN_READ if len(known[table]) <= _MAX_REMEMBERED}
+        return topics
+
+    def _run(self, group: list[_Request], connection: Connection, *, savepoints: bool) -> tuple[set[str], Known]:
+        known, self._known = self._known, defaultdict(dict)  # Only a commit makes it true again.
+        if connection.others_have_written():
+            known.clear()
+        transaction = Transaction(connection, known, savepoints=savepoints)
         if len(keys := [request.replay_key for request in group if request.replay_key]) > 1:
             transaction.prefetch(ReplayRow, keys)
         for request in group:
@@ -105,8 +124,7 @@ class Writer:
             else:
                 transaction.keep()
         transaction.flush()
-        connection.commit(transaction.topics)
-        return transaction.topics
+        return transaction.topics, known
 
     def _begin(self) -> Connection:
         if self._connection is not None:
