@@ -1,5 +1,8 @@
 """What one connection may cost, whoever is at its other end. uvicorn bounds only the pause between requests."""
 
+import asyncio
+from typing import cast
+
 import msgspec
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
@@ -21,6 +24,25 @@ _TOO_LARGE = Problem(
     "The request's address and headers are over 64 KiB. Send less; in a browser, clear this site's cookies.",
     "headers_too_large",
 )
+
+
+class _WholeAnswer:
+    """uvicorn writes an answer's head and body apart, which costs two packets and wakes the client twice."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self._begun = False
+        self.close, self.is_closing = transport.close, transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if self._head:
+            self._transport.write(self._head + data)
+            self._head = b""
+        elif not self._begun and b"\r\ncontent-type: application/json\r\ncontent-length: " in data:
+            self._head = data
+        else:
+            self._transport.write(data)
+        self._begun = True
 
 
 class Connection(HttpToolsProtocol):
@@ -59,6 +81,8 @@ class Connection(HttpToolsProtocol):
             raise OverflowError  # uvicorn answers 400 to whatever the parser's callbacks raise.
         self._head_bytes = 0
         super().on_headers_complete()
+        if self.cycle and self.scope["method"] != "HEAD":
+            self.cycle.transport = cast(asyncio.Transport, _WholeAnswer(self.transport))
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0

@@ -19,8 +19,17 @@ def hub_of(request: AnyRequest) -> Hub:
     return hub
 
 
+def header_of(request: AnyRequest, name: str) -> str | None:
+    """`request.headers` would first decode them all."""
+    wanted = name.lower().encode()
+    for key, value in request.scope["headers"]:
+        if key == wanted:
+            return value.decode("latin-1")
+    return None
+
+
 async def bearer_of(request: AnyRequest) -> Caller:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    scheme, _, token = (header_of(request, "authorization") or "").partition(" ")
     if scheme.lower() != "bearer" or not token.strip():
         raise Unauthorized(
             "This needs a token. Send `Authorization: Bearer TOKEN`; the owner's is in HOME/owner.token.", "no_token"
@@ -35,17 +44,19 @@ async def bearer_of(request: AnyRequest) -> Caller:
 async def while_connected(request: AnyRequest, work: Coroutine[Any, Any, T]) -> T:
     """Cancel `work` if the client goes away: a handler otherwise runs on. The body must have been read."""
 
-    async def disconnection() -> None:
+    async def watch() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass
+        connected.reschedule(0)
 
-    task, gone = asyncio.ensure_future(work), asyncio.ensure_future(disconnection())
     try:
-        await asyncio.wait((task, gone), return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        gone.cancel()
-        task.cancel()
-    if not task.done():
-        await asyncio.gather(task, return_exceptions=True)
-        raise Unavailable("The client went away.")
-    return task.result()
+        async with asyncio.timeout(None) as connected:
+            watcher = asyncio.create_task(watch())
+            try:
+                return await work
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if connected.expired():
+            raise Unavailable("The client went away.") from None
+        raise
