@@ -50,7 +50,8 @@ def owned_by(act: Act, person: str | None) -> set[str]:
 
 
 def for_mail(act: Act, person: str) -> set[str]:
-    return owned_by(act, person) or owned_by(act, None)
+    known = every(act)
+    return {one.handle for one in known if one.person == person} or {one.handle for one in known if one.person is None}
 
 
 def for_admins(act: Act) -> set[str]:

@@ -56,8 +56,8 @@ def of_task(act: Act, seq: int) -> list[str]:
     if act.tx.get(ReviewRow, seq):
         return []
     names = names_in(row.names) if (row := act.tx.get(ReviewersRow, seq)) else []
-    for delivery in deliveries_of(act, seq):
-        names += map(fold_name, spec(act, delivery.recipient).review)
+    for recipient in act.tx.column("SELECT recipient FROM deliveries WHERE seq = :seq ORDER BY recipient", seq=seq):
+        names += map(fold_name, spec(act, recipient).review)
     return sorted(dict.fromkeys(names), key=lambda name: _lands(act, name))
 
 

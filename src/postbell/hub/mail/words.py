@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 
 from postbell.hub.core.operation import Act
 from postbell.hub.core.views import attachments_in
@@ -38,12 +38,11 @@ def index(act: Act, message: MessageRow, deliveries: Sequence[DeliveryRow] | Non
     texts = [message.subject, *names, *(delivery.summary or "" for delivery in deliveries), message.body]
     envelope = labels(message.sender, (delivery.recipient for delivery in deliveries), message.kind, message.rank)
     words, text = dict.fromkeys(envelope), " ".join(envelope)
-    runs = _distinct_runs(" ".join(texts))
-    while look := " ".join(islice(runs, _RUNS_PER_LOOK)):
+    for look in _looks(" ".join(texts)):
         found = _words(look)
-        words |= dict.fromkeys(map(_whole, found))
-        pieces = _PIECE.findall(" ".join(filter(_is_mixed, found)))
-        words |= dict.fromkeys(_words(" ".join(pieces)))
+        if mixed := [*filter(_is_mixed, filterfalse(str.isalpha, found))]:
+            found = [*map(_whole, found), *_words(" ".join(_PIECE.findall(" ".join(mixed))))]
+        words |= dict.fromkeys(found)
         if len(text := " ".join(words)) > _MAX_INDEX_BYTES:
             break
     if len(text) * 4 > _MAX_INDEX_BYTES:
@@ -79,6 +78,14 @@ def labels(sender: str | None, recipients: Iterable[str], kind: str | None, rank
     if rank is not None and PRIORITIES[rank] != "normal":
         found.append(f"0{PRIORITIES[rank]}")
     return found
+
+
+def _looks(text: str) -> Iterable[str]:
+    """The text without its repeats, in parts."""
+    if len(text) <= _RUNS_PER_LOOK:
+        return [" ".join(dict.fromkeys(text.split()))]
+    runs = _distinct_runs(text)
+    return iter(lambda: " ".join(islice(runs, _RUNS_PER_LOOK)), "")
 
 
 def _distinct_runs(text: str) -> Iterator[str]:
