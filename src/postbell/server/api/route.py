@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, quote
 import msgspec
 from litestar import Response
 from litestar.handlers import HTTPRouteHandler
+from litestar.types import ASGIApp, Receive, Scope, Send
 
 from postbell.hub import steering
 from postbell.hub.alerts import alerts
@@ -17,9 +18,9 @@ from postbell.hub.core.capabilities import Caller
 from postbell.hub.core.operation import Operation
 from postbell.hub.hub import Hub
 from postbell.server.problems import problem_response, too_large
-from postbell.server.requests import AnyRequest, bearer_of, hub_of
+from postbell.server.requests import AnyRequest, bearer_of, header_of, hub_of
 from postbell.wire.base import ALERTS_HEADER, MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, explain, parse
-from postbell.wire.errors import Invalid, PostbellError
+from postbell.wire.errors import Invalid, PostbellError, Unavailable
 from postbell.wire.plans import Plan, refuse_by_key
 from postbell.wire.steering import NOT_NOW_HEADER, with_new_mail
 
@@ -37,7 +38,7 @@ class Call:
     caller: Caller
 
     async def run(self, operation: Operation[..., R], *args: Any) -> R:
-        return await self.hub.call_once(self.request.headers.get("idempotency-key"), self.caller, operation, *args)
+        return await self.hub.call_once(header_of(self.request, "idempotency-key"), self.caller, operation, *args)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Route:
         return self._hints["return"]
 
     def handler(self) -> HTTPRouteHandler:
-        async def handle(request: AnyRequest) -> Response[Any]:
+        async def handle(request: AnyRequest) -> ASGIApp:
             call = Call(request, hub_of(request), await bearer_of(request))
             try:
                 args = await self._admit(call)
@@ -87,17 +88,15 @@ class Route:
                 refusal = problem_response(request, error)
                 if error.status < 429:  # A client passes over the others, and tries again.
                     refusal.content = await _steered(call, refusal.content)
-                return refusal
+                return refusal.to_asgi_response(None, request)
             if isinstance(answer, Response):
-                return answer
-            body, headers = await _steered(call, msgspec.json.encode(answer)), await _alert_line(call)
-            return Response(body, status_code=self.status, media_type="application/json", headers=headers)
+                return answer.to_asgi_response(None, request, status_code=self.status)
+            return _json(self.status, await _steered(call, msgspec.json.encode(answer)), await _alert_line(call))
 
         return HTTPRouteHandler(
             self.path.replace("}", ":str}"),
             http_method=self.method,
             status_code=self.status,
-            request_max_body_size=self._max_bytes,
             opt={"route": self},
         )(handle)
 
@@ -129,23 +128,41 @@ class Route:
             return []
 
     async def _read(self, request: AnyRequest) -> bytes:
-        if (request.content_length or 0) > self._max_bytes:
+        if float(header_of(request, "content-length") or 0) > self._max_bytes:  # `int` refuses thousands of digits.
             raise too_large()
-        return await request.body()
+        pieces, size = [], 0
+        while (event := await request.receive())["type"] == "http.request":
+            pieces.append(event["body"])
+            if (size := size + len(event["body"])) > self._max_bytes:
+                raise too_large()
+            if not event["more_body"]:
+                return b"".join(pieces)
+        raise Unavailable("The client went away.")
+
+
+def _json(status: int, body: bytes, headers: list[tuple[bytes, bytes]]) -> ASGIApp:
+    """A `Response` weighs cookies, encoders and media types each time, and these answers have no use for that."""
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        described = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": status, "headers": described + headers})
+        await send({"type": "http.response.body", "body": body, "more_body": False})
+
+    return respond
 
 
 async def _steered(call: Call, body: bytes) -> bytes:
-    if not call.caller.run or NOT_NOW_HEADER in call.request.headers:
+    if not call.caller.run or header_of(call.request, NOT_NOW_HEADER) is not None:
         return body
     return with_new_mail(body, await steering.new_mail(call.hub, call.caller))
 
 
-async def _alert_line(call: Call) -> dict[str, str] | None:
-    if call.caller.kind == "main" and not call.caller.run and ALERTS_HEADER in call.request.headers:
+async def _alert_line(call: Call) -> list[tuple[bytes, bytes]]:
+    if call.caller.kind == "main" and not call.caller.run and header_of(call.request, ALERTS_HEADER) is not None:
         with contextlib.suppress(PostbellError):  # The request itself has succeeded, and may have ended this session.
             if line := await call.hub.call(call.caller, alerts.unheard):
-                return {ALERTS_HEADER: quote(line)}
-    return None
+                return [(ALERTS_HEADER.encode(), quote(line).encode())]
+    return []
 
 
 def _from_query(kind: type, query_string: bytes) -> Any:
