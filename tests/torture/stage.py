@@ -154,5 +154,5 @@ class Stage(Team):
         return (
             f"[env]\nPYTHONPATH = {json.dumps(str(ROOT))}\n"
             f"[main]\ncommand = {command('main')}\nmax_run_secs = 6\n"
-            f"[heartbeat]\ncommand = {command('heartbeat')}\ntick_interval_secs = 5\n"
+            f"[heartbeat]\ncommand = {command('heartbeat')}\ntick_interval_secs = 10\n"
         )
