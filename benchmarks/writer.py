@@ -1,7 +1,8 @@
 """How long the worst request of each kind holds the only writer, from BEGIN to the end of COMMIT, on both stores.
 
 Each case yields every request several times. A try counts its longest transaction, the sweep's next two steps of a
-release included, and the best try is reported, since only noise makes the same work take longer.
+release and the steps of a purge included, and the best try is reported, since only noise makes the same work take
+longer. A case yields an operation with its caller, or a coroutine function for work of many transactions.
 """
 
 import os
@@ -11,21 +12,28 @@ import tempfile
 import time
 import uuid
 from collections import defaultdict
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest import mock
+
+from msgspec.structs import replace
 
 from benchmarks.fill import agent_name
 from benchmarks.measure import Result, report
 from postbell.hub.core import members
+from postbell.hub.erasing import erasure, retention
 from postbell.hub.gating import releasing
 from postbell.hub.mail import attachments, gates
 from postbell.hub.sessions import sessions
 from postbell.hub.states.new_mail import store_message
 from postbell.hub.waking import doorbell
 from postbell.hub.work import deliveries, directing, plans, sending
+from postbell.store import purging
 from postbell.store.tables.members import SessionRow
 from postbell.store.writer import Writer
-from postbell.wire.base import MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, MAX_NOTE_CHARS, MAX_RECIPIENTS
+from postbell.wire.base import DAY, MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, MAX_NOTE_CHARS, MAX_RECIPIENTS
+from postbell.wire.erasure import Erase
 from postbell.wire.mail import Block, Direct, Done, DoneNotes, Fail, Import, ImportEntry, Reassign, Send, Waive
 from postbell.wire.plans import MAX_PLAN_TASKS, Plan, PlanTask
 from tests.harness import ThreadHub
@@ -184,7 +192,44 @@ def inbox(stage):
         yield "A ring for 5,000 pending tasks", name, doorbell.listen, f"wait-{name}", "hub", 0
 
 
-CASES = (waiters, fan_in, fan_out, chain, mesh, sizes, imports, plan, inbox)
+def _heavy_task(stage):
+    """The most that one task can hold, closed by all its recipients, with mail that quotes it and waits for it."""
+    file = stage.call("owner", attachments.attach, "a.bin", os.urandom(MAX_ATTACHMENT_BYTES))
+    request = Send(to=TEAM, subject=_words(100), body=_words(MAX_BODY_BYTES), attachments=[file.id])
+    task = stage.call("owner", sending.send, request).id
+    stage.call(LI, sending.send, Send(to=TEAM, reply_to=task, kind="note", body=request.body[:20_000]))
+    stage.close([task], TEAM, "done")
+    summed_up = "UPDATE deliveries SET summary = :words, escalate_at = NULL WHERE message = :task"
+    stage.hub.do(lambda act: act.tx.execute(summed_up, words=_words(MAX_NOTE_CHARS), task=task))
+    return task
+
+
+def erase(stage):
+    for _ in range(TRIES):
+        task = _heavy_task(stage)
+        stage.send(200, [BOB], [task])
+        work = partial(erasure.erase, stage.hub.hub, stage.callers["owner"], task, Erase("A password"))
+        yield "`erase` 1 MiB of words and a 25 MiB file, with 100 recipients and 200 waiters", work
+
+
+def keep_days(stage):
+    def send_closed(act):
+        for _ in range(100):
+            note = Send(subject=_words(50), body=_words(2000), kind="note")
+            sent = store_message(act.by(stage.callers["owner"]), note, sending.addressed(act, [LI]))
+            deliveries.done.run(act.by(stage.callers[LI]), sent.id, Done())
+
+    for _ in range(TRIES):
+        _heavy_task(stage)
+        for _ in range(5):
+            stage.hub.do(send_closed)
+        stage.hub.jump(2 * DAY)
+        stage.hub.hub.settings = replace(stage.hub.hub.settings, keep_days=1)
+        yield "A `keep_days` sweep of such a task and 500 notes of 2 kB", partial(retention.expire, stage.hub.hub)
+        stage.hub.hub.settings = replace(stage.hub.hub.settings, keep_days=0)
+
+
+CASES = (waiters, fan_in, fan_out, chain, mesh, sizes, imports, plan, inbox, erase, keep_days)
 
 
 def run(cases=CASES):
@@ -197,7 +242,7 @@ def run(cases=CASES):
 
 
 def _milliseconds(case, database):
-    holds, tries, commit = [], defaultdict(list), Writer._commit
+    holds, tries, commit, writing = [], defaultdict(list), Writer._commit, purging.writing
 
     def timed_commit(writer, group):
         began = time.perf_counter()
@@ -205,12 +250,23 @@ def _milliseconds(case, database):
         holds.append(time.perf_counter() - began)
         return topics
 
-    with tempfile.TemporaryDirectory() as scratch, mock.patch.object(Writer, "_commit", timed_commit):
+    @contextmanager
+    def timed_purging(raw):
+        with writing(raw):
+            began = time.perf_counter()
+            yield
+        holds.append(time.perf_counter() - began)
+
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mock.patch.object(Writer, "_commit", timed_commit),
+        mock.patch.object(purging, "writing", timed_purging),
+    ):
         hub = ThreadHub(Path(scratch, "home"), database=database, sweep_secs=1e8, rate_limit=0).start()
         try:
             for what, *request in case(stage := Stage(hub)):
                 holds.clear()
-                stage.call(*request)
+                hub.run(request[0]()) if len(request) == 1 else stage.call(*request)
                 tries[what].append(max(holds))
         finally:
             hub.stop()

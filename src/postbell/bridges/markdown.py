@@ -74,6 +74,11 @@ def copy_name(file: Attachment) -> str:
     return f"{path.stem[:40].lstrip('.')}-{file.id.removeprefix('att-')}{path.suffix[:12]}"
 
 
+def copied_from(name: str) -> list[str]:
+    """The attachments of which a file with this name could be the copy."""
+    return [f"att-{id}" for id in re.findall(r"-([a-z0-9]{8})(?=\.|$)", name)]
+
+
 def index_file(
     member: str, mailbox: Mailbox, copied: Collection[str], inline: Sequence[Letter], problems: Sequence[FileProblem]
 ) -> bytes:

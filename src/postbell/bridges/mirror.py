@@ -1,12 +1,13 @@
 """The way out: a member's mail as files, put right when someone changes them."""
 
+import hashlib
 import re
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from postbell.bridges import markdown
-from postbell.bridges.backend import Broken, Refused, Stale
+from postbell.bridges.backend import MAX_FILE_BYTES, Broken, Refused, Stale, Unreadable
 from postbell.bridges.intake import digest
 from postbell.bridges.link import Link
 from postbell.bridges.markdown import COPIES, FILES, INDEX
@@ -44,6 +45,7 @@ class Mirror:
         self._refusal: Refused | None = None
         self._refused_at = 0.0
         self._modes_checked = False
+        self._last_erasure = 0
         self.due_at: float | None = 0
         self.trouble: Broken | None = None
 
@@ -150,6 +152,8 @@ class Mirror:
         if home is None:
             raise self._cannot_create(f"Something that is not a folder is named {self._member}.")
         finished = self._copy(home, mailbox)
+        if mailbox.person and mailbox.last_erasure != self._last_erasure and self._remove_erased_files(home):
+            self._last_erasure = mailbox.last_erasure
         if not finished:
             self._come_back(0)
         content = self._index(mailbox, inline=finished)
@@ -219,6 +223,27 @@ class Mirror:
                     backend.create(
                         backend.new_id(folder, name), folder, name, self._link.call(mirroring.content, file.id)
                     )
+
+    def _remove_erased_files(self, home: str) -> bool:
+        """One that the person has changed is their own work, and stays. False if some must wait for a later pass."""
+        backend, copies = self._tree.backend, self._tree.folder(home, COPIES, self._member, create=False)
+        folders = (
+            [file for file in backend.children(copies) if (file.name, file.kind) == (FILES, "folder")] if copies else []
+        )
+        files = [file for folder in folders for file in backend.children(folder.id) if file.kind == "file"]
+        found = [(id, file) for file in files for id in markdown.copied_from(file.name)]
+        checksums = self._link.call(mirroring.erased_files, [id for id, _ in found]) if found else {}
+        finished = True
+        for id, file in found:
+            try:
+                if id in checksums and (
+                    file.size > MAX_FILE_BYTES or hashlib.sha256(backend.read(file)[1]).hexdigest() == checksums[id]
+                ):
+                    backend.remove(file)
+            except (Stale, Unreadable, Refused):
+                finished = False
+                self._come_back(self._link.now() + _RETRY_CREATING_SECS)
+        return finished
 
     def _index(self, mailbox: Mailbox, *, inline: bool) -> bytes:
         copied = {id for id, each in self._own().items() if not each.reserved}

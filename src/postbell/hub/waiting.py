@@ -44,7 +44,7 @@ async def wait_for_orders(hub: Hub, caller: Caller, request: Take) -> Orders:
 async def wait_for_changes(hub: Hub, caller: Caller, request: Watch) -> Changes:
     async def look(first: bool) -> tuple[Changes, bool]:
         changes = await hub.call(caller, runners.changes, request)
-        return changes, bool(changes.resumes or changes.erased_jobs) or request.after is None
+        return changes, bool(changes.resumes or changes.erased) or request.after is None
 
     return await _watch_agents(hub, caller, request, request.timeout_seconds, look)
 

@@ -8,11 +8,13 @@ from contextlib import suppress
 
 from msgspec.structs import asdict
 
+from postbell.runner.erasing import Eraser
 from postbell.runner.lease import Lease, elapsed
 from postbell.runner.line import Line
 from postbell.runner.machine import Machine
 from postbell.runner.roster import Roster
 from postbell.runner.turn import Ending, Supervision
+from postbell.wire.erasure import ERASED
 from postbell.wire.errors import Conflict, Forbidden, Invalid, NotFound, PostbellError, TooLarge
 from postbell.wire.runner_protocol import PROTOCOL, Alive, EndRun, Order, Renew
 
@@ -42,7 +44,8 @@ class _Run:
 
 
 class Runs:
-    def __init__(self, machine: Machine, roster: Roster) -> None:
+    def __init__(self, machine: Machine, roster: Roster, eraser: Eraser) -> None:
+        self._eraser = eraser
         self._machine = machine
         self._roster = roster
         self._line = Line(machine.url, machine.token, timeout=5)
@@ -100,7 +103,8 @@ class Runs:
     def deliver(self, ending: EndRun) -> None:
         """Raises if the hub may yet accept it."""
         try:
-            self._line.hub.end(ending)
+            if (run := self._line.hub.end(ending)).kind == "heartbeat" and run.note == ERASED:
+                self._eraser.after_tick(run.agent)
         except (Conflict, Forbidden, Invalid, NotFound, TooLarge) as refusal:
             log.warning("The hub refused the ending of run %s: %s", ending.run, refusal.detail)
         self._machine.ledger.forget(ending.run)
@@ -151,7 +155,8 @@ class Runs:
             config = self._roster.config(run.order.agent)
         except Invalid as mistake:
             return Ending("failed", note=mistake.detail)
-        return run.supervision.run(config, self._roster.team)
+        with self._eraser.around(run.order, config):
+            return run.supervision.run(config, self._roster.team)
 
     def _keep_delivering(self, ending: EndRun) -> None:
         while True:

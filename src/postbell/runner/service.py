@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from postbell.runner.jobs.erasing import erase_job
+from postbell.runner.erasing import Eraser
 from postbell.runner.jobs.scan import scan
 from postbell.runner.ledger import Ledger
 from postbell.runner.line import Line
@@ -47,7 +47,8 @@ class Runner:
         self._ledger = Ledger(home, agents)
         self._machine = Machine(self._line.url, home.absolute(), self._ledger, token)
         self._roster = Roster(agents.absolute(), KnownFolders(home.absolute()))
-        self._runs = Runs(self._machine, self._roster)
+        self._eraser = Eraser(self._machine, self._roster)
+        self._runs = Runs(self._machine, self._roster, self._eraser)
         self._holds = HoldWatch(
             self._machine, lambda agent: self._line.hub.recheck(Recheck(PROTOCOL, self.name, agent))
         )
@@ -55,7 +56,6 @@ class Runner:
         self._ask_again_at = math.inf
         self._watched: tuple[Line, int] | None = None
         self._complaints: dict[str, str] = {}
-        self._erased_jobs: set[str] = set()
         self._stopping = threading.Event()
 
     @property
@@ -72,7 +72,14 @@ class Runner:
         finally:
             self._line.close()
         threading.Thread(target=self._runs.keep_renewing, name="runner renew", daemon=True).start()
-        for step in (self._take, self._follow_folder, self._refresh_current, self._scan_jobs, self._watch_repos):
+        for step in (
+            self._take,
+            self._follow_folder,
+            self._refresh_current,
+            self._scan_jobs,
+            self._watch_repos,
+            self._erase,
+        ):
             threading.Thread(target=self._repeat, args=(step,), name=f"runner {step.__name__}", daemon=True).start()
 
     def stop(self) -> None:
@@ -173,7 +180,8 @@ class Runner:
         for resume in changes.resumes:
             if not self._stopping.is_set():
                 self._write_current(resume)
-        self._erased_jobs.update(changes.erased_jobs)
+        if changes.erased:
+            self._eraser.hear(changes.erased)
         self._watched = line, changes.seq
         return _DEBOUNCE_SECS
 
@@ -193,11 +201,9 @@ class Runner:
         return _SCAN_SECS
 
     def _scan_jobs(self) -> float:
-        scan(jobs := jobs_dir(self._machine.home))
-        for id in self._erased_jobs.copy():
-            try:
-                if erase_job(jobs, id):
-                    self._erased_jobs.discard(id)
-            except (PostbellError, OSError) as error:
-                self._complain(id, error)
+        scan(jobs_dir(self._machine.home))
+        return _SCAN_SECS
+
+    def _erase(self) -> float:
+        self._eraser.look()
         return _SCAN_SECS

@@ -19,7 +19,8 @@ class Erase(Input, frozen=True):
 class Erasure(Struct):
     """`erased` lost all their text and files, and `trimmed` only what they quoted.
 
-    `also_in` is other mail that holds one of its files, or one of its words that could be a secret. It is not changed.
+    `also_in` is other mail that has its text, its files, or its words that could be a secret. It is not changed.
+    `schedules` sent it, and were removed.
     `backups` are on the hub's machine, and `out_of_reach` describes the other copies that may exist.
     Until it is `purged`, the store's files may hold the old bytes, and the hub keeps trying.
     """
@@ -29,6 +30,7 @@ class Erasure(Struct):
     trimmed: list[str]
     cancelled_for: list[str]
     files: int
+    schedules: list[str]
     also_in: list[str]
     backups: list[str]
     out_of_reach: list[str]

@@ -114,6 +114,8 @@ class Order(Struct):
     work: Work | None = None
     """Where the lead stands for this agent."""
     bridged_folders: list[str] = field(default_factory=list)
+    erased_notes: str | None = None
+    """For a tick: the last one's state, if the hub has erased some of it."""
 
 
 class Orders(Struct):
@@ -149,7 +151,10 @@ class Change(Input, frozen=True):
 
 
 class EndRun(RunnerCall, frozen=True):
-    """`state` is a heartbeat's JSON state, for display. `rejected` says why a change was not pushed."""
+    """`state` is a heartbeat's JSON state, for display. `rejected` says why a change was not pushed.
+
+    For a tick whose output was erased meanwhile, the answer's `note` is the mark of erased text.
+    """
 
     run: Id
     outcome: Outcome
@@ -191,9 +196,20 @@ class Watch(RunnerCall, frozen=True):
     timeout_seconds: WaitSeconds = 20
 
 
+class Erased(Struct):
+    """What a runner takes off its machine: the files of `jobs`, and the unlanded work on `tasks`.
+
+    `notes` has, by agent, the heartbeat's state as the hub has cleaned it.
+    """
+
+    jobs: list[str]
+    tasks: list[str]
+    notes: dict[str, str]
+
+
 class Changes(Struct):
-    """Pass `seq` as the next `after`. A runner removes what its machine keeps of `erased_jobs`."""
+    """Pass `seq` as the next `after`."""
 
     seq: int
     resumes: list[Resume]
-    erased_jobs: list[str] = []
+    erased: Erased | None = None

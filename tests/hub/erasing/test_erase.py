@@ -20,6 +20,7 @@ from postbell.wire.mail import InboxQuery, MessageQuery
 from postbell.wire.runs import RunQuery
 from postbell.wire.team import AddSchedule
 from tests.harness import eventually, files_holding, refused
+from tests.hub.by_hand import HandRunner
 from tests.hub.service import all_sent
 
 SECRET = "zq7xhunter2k"
@@ -139,21 +140,41 @@ def test_a_file_goes_from_all_mail_but_an_equal_upload_stays(hub):
         hub.owner.download(first.id)
 
 
-def test_a_schedule_with_the_text_is_named_and_removing_it_leaves_none(hub):
+def test_the_schedule_that_sent_it_is_removed_and_its_other_tasks_and_other_schedules_are_named(hub):
     hub.agent("li")
-    schedule = hub.owner.schedules.add(AddSchedule(cron="0 9 * * *", to=["li"], subject="Log in", body=SECRET)).id
-    done = hub.owner.erase(hub.owner.schedules.run(schedule).last_message, "A password")
-    assert f"postbell schedule remove {schedule}" in " ".join(done.out_of_reach)
-    hub.owner.schedules.remove(schedule)
-    assert {*holders(hub)}.isdisjoint(schema.tables_at(schema.revisions()[-1]))
+    own, other = (
+        hub.owner.schedules.add(AddSchedule(cron="0 9 * * *", to=["li"], subject=subject, body="Say open sesame")).id
+        for subject in ("Log in", "Log out")
+    )
+    earlier, id = (hub.owner.schedules.run(own).last_message for _ in range(2))
+    done = hub.owner.erase(id, "A password")
+    assert (done.schedules, done.also_in) == ([own], [earlier])
+    assert f"postbell schedule remove {other}" in " ".join(done.out_of_reach)
+    hub.owner.schedules.remove(other)
+    hub.owner.erase(earlier, "A password")
+    assert (holders(hub, "open sesame"), flaws(hub)) == ([], [])
 
 
-def test_what_the_hub_keeps_about_an_agent_loses_the_secret_and_its_heartbeats_file_is_named(hub):
+def test_a_run_that_could_have_seen_it_cannot_report_it_afterwards(hub):
+    runner = HandRunner(hub, "li", "bob", "eve")
+    for name in ("li", "bob", "eve"):
+        hub.owner.send(name, "Other work")
+    runs = {order.agent: order for order in runner.take()}
+    id = hub.owner.send("li", f"Log in with {SECRET}").id
+    hub.do(outputs.keep, runs["bob"].run, f"I was told {SECRET}")
+    hub.owner.erase(id, "A password")
+    for name in ("li", "bob"):
+        runner.end(runs[name], "failed", note=SECRET, output=SECRET, last_text=SECRET)
+    runner.end(runs["eve"], output="Counted")
+    assert (holders(hub), hub.owner.runs.logs(runs["eve"].run).output) == ([], "Counted")
+
+
+def test_what_the_hub_keeps_about_an_agent_loses_the_secret(hub):
     id = finished(hub, hub.agent("li"))
     rests = [{"trouble": "outage", "cause": f"Failed on {SECRET}", "until": 1234567.0, "times": 1, "fallback": 0}]
     kept = {"rests": json.dumps(rests), "heartbeat_state": json.dumps({"cycle": 1, "last_plan": f"Watch {SECRET}"})}
     hub.do(lambda act: act.tx.put(AgentRow, "li", **kept))
-    assert "heartbeat-li.json" in " ".join(hub.owner.erase(id, "A password").out_of_reach)
+    hub.owner.erase(id, "A password")
     assert holders(hub) == []
 
 
@@ -260,7 +281,7 @@ def test_nothing_expires_by_default(hub):
 
 
 @pytest.mark.parametrize("database", [None])
-def test_a_store_too_large_to_rewrite_is_purged_once_its_readers_let_go(hub, monkeypatch):
+def test_a_large_store_is_purged_once_its_readers_let_go(hub, monkeypatch):
     monkeypatch.setattr("postbell.hub.erasing.erasure._PURGE_WAIT_SECS", 0.3)
     li = hub.agent("li")
     id = finished(hub, li)

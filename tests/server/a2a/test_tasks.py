@@ -337,9 +337,12 @@ def test_an_auditor_a_monitor_and_a_removed_member_get_nothing(pair):
 
 
 def test_repeating_an_erased_message_gives_its_task_and_does_not_bring_the_text_back(pair):
-    task = pair.send("Log in with zq7xhunter2k", message_id="once")
+    ids = {"message_id": "m-zq7xhunter2k", "context_id": "c-zq7xhunter2k"}
+    task = pair.send("Log in with zq7xhunter2k", **ids)
     assert "over A2A" in " ".join(pair.hub.owner.erase(task.id, "A password").out_of_reach)
-    again = pair.send("Log in with zq7xhunter2k", message_id="once")
+    assert "zq7x" not in repr(pair.hub.do(lambda act: act.tx.rows("SELECT * FROM messages")))
+    assert pair.hub.owner.audit.verify().ok
+    again = pair.send("Log in with zq7xhunter2k", **ids)
     assert (again.id, state(again), "zq7x" in str(again)) == (task.id, "CANCELED", False)
 
 

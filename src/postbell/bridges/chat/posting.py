@@ -50,7 +50,8 @@ async def _send(hub: Hub, bot: BaseBot, room: Room, notice: outbox.Notice, conso
     """The buttons come last, so nobody can approve what has not all arrived. A new try skips the parts sent."""
     how, sender = notice.post, _Sender(hub, bot, room, notice, console + notice.page if notice.page else None)
     *early, last = _parts(f"{notice.title}\n\n{notice.body}".strip() or "…", bot.max_units)
-    files = [*([sender.whole_text] if how.long else []), *(partial(sender.attachment, id) for id in how.files)]
+    files: list[Callable[[], Awaitable[None]]] = [sender.whole_text] if how.long else []
+    files += [partial(sender.attachment, id) for id in how.files]
     steps: list[Callable[[], Awaitable[None]]] = [partial(sender.text, text) for text in early]
     if files and how.offers:
         steps += [partial(sender.text, last), *files, partial(sender.text, notice.title, ends=True)]

@@ -110,7 +110,11 @@ class Bot(BaseBot):
                 said += await self._all("conversations.replies", "messages", channel=room["id"], ts=start, oldest=since)
             for post in said:
                 kind = "app_mention" if f"<@{me}>" in post.get("text", "") else "message"
-                event = post | {"type": kind, "channel": room["id"], "channel_type": room.get("is_im") and "im"}
+                event: dict[str, Any] = post | {
+                    "type": kind,
+                    "channel": room["id"],
+                    "channel_type": room.get("is_im") and "im",
+                }
                 if event.get("thread_ts") == event["ts"]:  # It has got replies since, and is none itself.
                     del event["thread_ts"]
                 if event["ts"] > since and _is_for_the_bot(event):

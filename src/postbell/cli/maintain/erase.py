@@ -16,7 +16,8 @@ from postbell.wire.erasure import Erasure
 def erase(id: str, text: str | None, reason: str | None) -> None:
     """Erase a message's text and files, and what quotes them, for good. Admins only.
 
-    Who did what, and when, stays in the audit. An open task is cancelled.
+    Who did what, and when, stays in the audit. An open task is cancelled, the schedule that sent it is removed,
+    and its unlanded git branches are deleted.
     """
     done = Client().erase(id, required_text(text, reason, "--reason"))
     emit(done, lambda: _report(done))
@@ -28,12 +29,13 @@ def _report(done: Erasure) -> None:
         ("Erased with it", done.erased[1:]),
         ("Its words were taken out of", done.trimmed),
         ("It was still open, and is now cancelled for", done.cancelled_for),
+        ("Its schedule had the same text, and is removed", done.schedules),
     ):
         if names:
             say(f"{label}: {', '.join(names)}.")
     if done.also_in:
         others = ", ".join(done.also_in)
-        say(f"Other mail has one of its files or unusual words. Read it, and erase it too: {others}.", color="yellow")
+        say(f"Other mail has its text, files or unusual words. Read it, and erase it too: {others}.", color="yellow")
     if not done.purged:
         say("The store's files are not purged yet. The hub keeps trying; repeat this command to see.", color="yellow")
     say("\nErasing cannot reach these copies:")

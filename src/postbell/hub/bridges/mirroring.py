@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+import msgspec
+
 from postbell.hub.alerts.mail_notices import offers
 from postbell.hub.bridges.bridges import as_its_person, mirrors, own_bridge, served_by
 from postbell.hub.bridges.records import Letter, Mailbox, News, Slot
@@ -13,6 +15,7 @@ from postbell.hub.mail import attachments
 from postbell.hub.mail.inbox import message_view
 from postbell.hub.mail.messages import get_message, is_party
 from postbell.store.tables.mail import DeliveryRow, MessageRow
+from postbell.wire.erasure import ERASED
 from postbell.wire.errors import Forbidden
 
 MAX_OPEN = 500
@@ -67,7 +70,7 @@ def mailbox(act: Act, member: str, mirrored: list[str]) -> Mailbox:
     )
     replies = Counter(tx.column(answers, threads=threads, member=member) if threads else ())
 
-    erased = f" {seq}" if (seq := chain.last_erasure(tx)) else ""
+    erased = f" {erasure}" if (erasure := chain.last_erasure(tx)) else ""
 
     def slot(row: Any) -> Slot:
         item = views.item(row)
@@ -77,7 +80,8 @@ def mailbox(act: Act, member: str, mirrored: list[str]) -> Mailbox:
     inbox = f"FROM deliveries d WHERE d.recipient = :member {theirs}"
     total = tx.value(f"SELECT count(*) {inbox} {arrived}", **mine) if len(opened) == MAX_OPEN else len(opened)
     arrives = tx.value(f"SELECT min(d.starts_at) {inbox} AND d.closed_at IS NULL AND d.starts_at > :now", **mine)
-    return Mailbox([*map(slot, opened)], [*map(slot, closed)], total - len(opened), views.when(arrives), person=person)
+    slots = [*map(slot, opened)], [*map(slot, closed)]
+    return Mailbox(*slots, total - len(opened), views.when(arrives), person=person, last_erasure=erasure)
 
 
 @reads(Capability.BRIDGE, name="bridge_sync")
@@ -110,6 +114,20 @@ def letter(act: Act, member: str, message_id: str) -> Letter | None:
 def content(act: Act, attachment_id: str) -> bytes:
     """Only what the folder's person may read."""
     return attachments.download.run(as_its_person(act, own_bridge(act)), attachment_id)[1]
+
+
+@reads(Capability.BRIDGE, name="bridge_sync")
+def erased_files(act: Act, ids: list[str]) -> dict[str, str]:
+    """The checksum of each of these that was an attachment, and is none now."""
+    gone = {*ids} - {*act.tx.column("SELECT id FROM attachments WHERE id IN :ids", ids=ids)}
+    uploads = (
+        act.tx.column(
+            "SELECT detail FROM audit_events WHERE action = 'attach' AND detail LIKE :mark", mark=f"%{ERASED}%"
+        )
+        if gone
+        else []
+    )
+    return {upload["id"]: upload["sha256"] for upload in map(msgspec.json.decode, uploads) if upload["id"] in gone}
 
 
 def _may_mirror(act: Act, member: str) -> bool:

@@ -108,6 +108,7 @@ class Mailbox(Struct):
     private: bool = False
     person: str | None = None
     """Whose folder it is. Another member's mailbox then lists only what that person sent."""
+    last_erasure: int = 0
 
 
 class Letter(Struct):

@@ -6,17 +6,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from postbell.hub.alerts import addresses, rooms
 from postbell.hub.core.capabilities import Caller, Capability
 from postbell.hub.core.operation import Act, reads, required_text, writes
+from postbell.hub.erasing import beyond, remains
 from postbell.hub.erasing import reach as reaching
-from postbell.hub.erasing import remains
 from postbell.hub.erasing.reach import Reach
 from postbell.hub.erasing.sealed import Eraser, Work
 from postbell.hub.hub import Hub
 from postbell.hub.mail.messages import deliveries_of, find_message
-from postbell.hub.work import directing
-from postbell.store.tables.mail import MessageRow, ScheduleRow
+from postbell.hub.runs import runners
+from postbell.hub.work import directing, schedules
+from postbell.store.tables.mail import MessageRow
 from postbell.wire.erasure import Erase, Erasure
 from postbell.wire.errors import Conflict
 from postbell.wire.mail import Direct
@@ -48,7 +48,11 @@ async def erase(hub: Hub, caller: Caller, message_id: str, request: Erase) -> Er
     async def write(work: Work) -> None:
         await hub.call(caller, _step, request, work=work)
 
+    for schedule in (removed := await hub.read_unchecked(reaching.schedules_of, root)):
+        await write(partial(schedules.remove_schedule.run, schedule_id=schedule))
+    await write(partial(_drop_branches, reach=reach, root=root))
     changed = await carry_out(hub, Eraser(reach, grounds), write)
+    blanked_at = hub.clock()
     # Only now, so that the notices of the cancellation have nothing to quote.
     cancelled = []
     for name in await hub.read_unchecked(_left_without_a_task, root):
@@ -56,7 +60,7 @@ async def erase(hub: Hub, caller: Caller, message_id: str, request: Erase) -> Er
             why = Direct(name, "An admin erased it. Send a new task if the work is still wanted.")
             await write(partial(directing.cancel.run, message_id=root.id, request=why))
             cancelled.append(name)
-    late = await hub.read_unchecked(reaching.of_stragglers, reach, root, began)
+    late = await hub.read_unchecked(reaching.of_stragglers, reach, root, began, blanked_at)
     changed |= await carry_out(hub, Eraser(late, grounds), write)
     return Erasure(
         id=root.id,
@@ -64,9 +68,10 @@ async def erase(hub: Hub, caller: Caller, message_id: str, request: Erase) -> Er
         trimmed=[id for seq, id in (reach.quoting | late.quoting).items() if seq in changed - reach.whole.keys()],
         cancelled_for=cancelled,
         files=len(checksums),
-        also_in=await hub.read_unchecked(reaching.elsewhere, reach, checksums),
+        schedules=removed,
+        also_in=await hub.read_unchecked(reaching.elsewhere, reach, root, removed, checksums),
         backups=[],
-        out_of_reach=await hub.read_unchecked(_out_of_reach, reach, root, hub.store_name),
+        out_of_reach=await hub.read_unchecked(beyond.places, reach, root, hub.store_name),
         purged=await purge(hub, time.monotonic() + _PURGE_WAIT_SECS),
     )
 
@@ -94,36 +99,21 @@ async def purge(hub: Hub, deadline: float = float("inf")) -> bool:
     return purged
 
 
+def _goes_on(act: Act, root: MessageRow) -> bool:
+    """An open goal's work is in its parts."""
+    is_goal = act.tx.value("SELECT 1 FROM gates WHERE seq = :seq AND kind = 'part'", seq=root.seq)
+    return bool(is_goal) and any(delivery.closed_at is None for delivery in deliveries_of(act, root.seq))
+
+
+def _drop_branches(act: Act, *, reach: Reach, root: MessageRow) -> None:
+    """A reviewer's clone goes by the id of its review."""
+    if not _goes_on(act, root):
+        for id in act.tx.column("SELECT id FROM messages WHERE seq IN :seqs AND kind = 'task'", seqs=[*reach.whole]):
+            runners.drop_work_on(act, id)
+
+
 def _left_without_a_task(act: Act, root: MessageRow) -> list[str]:
-    """Nobody can do a task that has no text. A goal's work is in its parts, so it goes on."""
-    if root.kind != "task" or act.tx.value("SELECT 1 FROM gates WHERE seq = :seq AND kind = 'part'", seq=root.seq):
+    """Nobody can do a task that has no text."""
+    if root.kind != "task" or _goes_on(act, root):
         return []
     return [delivery.recipient for delivery in deliveries_of(act, root.seq) if delivery.closed_at is None]
-
-
-def _out_of_reach(act: Act, reach: Reach, root: MessageRow, store: str) -> list[str]:
-    from postbell.hub.work import delegation  # A hub starts without A2A.
-
-    places = ["Backups, exports and downloads that were saved elsewhere."]
-    places.append("What agents kept: their runtimes' conversations and providers' logs, their own notes and commits.")
-    places.append("Git commits that a runner made for it, which have its subject, in repositories and their mirrors.")
-    if ticking := act.tx.column("SELECT name FROM agents WHERE heartbeat_state IS NOT NULL ORDER BY name"):
-        files = ", ".join(f"heartbeat-{name}.json" for name in ticking)
-        places.append(f"Heartbeats' notes, which their next ticks read and report again: {files}.")
-    if addresses.every(act) or rooms.origin(act, root.id):
-        places.append("Notifications and chat messages that were already sent.")
-    if delegation.is_delegated(root):
-        places.append("What the agent system that sent it over A2A kept, and the message and context ids that it gave.")
-    for bridge in act.tx.rows("SELECT name, location, person FROM bridges ORDER BY name"):
-        places.append(
-            f"Files that people wrote in {bridge.location} (bridge {bridge.name}), and their version history."
-        )
-        if bridge.person:
-            places.append(f"Attachments that were copied to the postbell/files folders in {bridge.location}.")
-    sent_by = act.tx.column("SELECT schedule FROM scheduled WHERE seq = :seq", seq=root.seq)
-    for schedule in act.tx.select(ScheduleRow, "ORDER BY id"):
-        if schedule.id in sent_by or remains.edited(schedule, ("subject", "body"), reach.quotes.without_quotes):
-            places.append(f"A schedule with its text, until `postbell schedule remove {schedule.id}`, and its tasks.")
-    if store == "postgresql":
-        places.append("PostgreSQL's write-ahead log, replicas and dumps, and its free space until `VACUUM FULL`.")
-    return places

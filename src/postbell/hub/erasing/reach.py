@@ -11,10 +11,11 @@ from postbell.hub.core.paging import LAST_SEQ
 from postbell.hub.erasing.quotes import Quotes
 from postbell.hub.mail import words
 from postbell.hub.mail.messages import get_message, is_erased
+from postbell.hub.runs import outputs
 from postbell.store.tables.audit import EventRow
 from postbell.store.tables.jobs import JobRow
 from postbell.store.tables.mail import MessageRow
-from postbell.store.tables.runs import RunRow
+from postbell.store.tables.runs import AgentRow, RunRow
 from postbell.store.transaction import M
 from postbell.wire.base import DAY
 from postbell.wire.members import HUB
@@ -40,6 +41,8 @@ class Reach:
     """They go from all mail. Any other file goes with the last message that has it."""
     jobs: set[str] = field(default_factory=set)
     runs: set[str] = field(default_factory=set)
+    unheard: set[str] = field(default_factory=set)
+    """Other runs and jobs that may yet report the text, when the hub can no longer recognise it."""
 
 
 def of_message(act: Act, root: MessageRow) -> Reach:
@@ -53,14 +56,16 @@ def of_message(act: Act, root: MessageRow) -> Reach:
             if _goes_with(act, reach, reply):
                 reach.whole[seq] = reply.id
     _add_work(act, reach)
+    reach.unheard = set() if is_erased(root) else {*_unheard(act, reach, act.now)}
     reach.quoting = {seq: id for seq, id in _near(act, reach, root).items() if seq not in reach.whole}
     return reach
 
 
-def of_stragglers(act: Act, reach: Reach, root: MessageRow, since: float) -> Reach:
-    """What was written while the erasure was under way."""
+def of_stragglers(act: Act, reach: Reach, root: MessageRow, since: float, blanked_at: float) -> Reach:
+    """What was written or started while the erasure was under way."""
     late = Reach(reach.quotes, since, root=root, quoting=reach.whole | _near(act, reach, root), whole=reach.whole)
     _add_work(act, late)
+    late.unheard = set() if is_erased(root) else {*_unheard(act, late, blanked_at)}
     late.whole = {}
     return late
 
@@ -75,14 +80,26 @@ def of_expired(act: Act, seqs: list[int]) -> Reach:
     return reach
 
 
-def elsewhere(act: Act, reach: Reach, checksums: list[str]) -> list[str]:
-    """Mail that still holds one of the secrets or files. It is somebody else's, so the admin decides."""
+def elsewhere(act: Act, reach: Reach, root: MessageRow, schedules: list[str], checksums: list[str]) -> list[str]:
+    """Mail that still holds one of the secrets or files, or came from the same schedule. The admin decides on it."""
     same_file = "SELECT u.seq FROM attachments a JOIN attachment_uses u ON u.attachment = a.id WHERE a.sha256 IN :all"
     seqs = {*act.tx.column(same_file, all=checksums)} if checksums else set()
+    if schedules:
+        twins = "SELECT seq FROM messages WHERE sender = :sender AND subject = :subject AND body = :body"
+        seqs.update(act.tx.column(twins, sender=root.sender, subject=root.subject, body=root.body))
     for secret in islice(reach.quotes.secrets, 100):
         if terms := words.wanted(secret[:500]):
             seqs.update(act.tx.search(terms, LAST_SEQ, _MOST_LISTED))
     return [*_ids(act, sorted(seqs)[-_MOST_LISTED:]).values()]
+
+
+def schedules_of(act: Act, root: MessageRow) -> list[str]:
+    """The schedule that sent it has the same text."""
+    sent = (
+        "SELECT id FROM schedules WHERE subject = :subject AND body = :body AND (sender = :sender "
+        "OR id IN (SELECT schedule FROM scheduled WHERE seq = :seq))"
+    )
+    return act.tx.column(sent, subject=root.subject, body=root.body, sender=root.sender, seq=root.seq)
 
 
 def mentioning(act: Act, model: type[M], text: str, ids: Collection[str], when: str, **params: Any) -> Iterator[M]:
@@ -123,6 +140,26 @@ def _add_work(act: Act, reach: Reach) -> None:
     reach.runs = {
         run.id for run in mentioning(act, RunRow, given, ids, "started_at BETWEEN :since AND :until", **between)
     }
+
+
+def _unheard(act: Act, reach: Reach, started_by: float) -> Iterator[str]:
+    """Runs whose runners have yet to say how they ended, of agents that could read it or have repeated a secret."""
+
+    def has_a_secret(*texts: str | None) -> bool:
+        return any(text and reach.quotes.without_secrets(text) != text for text in texts)
+
+    parties = act.tx.rows("SELECT sender, recipient FROM deliveries WHERE seq IN :seqs", seqs=[*reach.whole])
+    readers = {name for pair in parties for name in pair}
+    unended = (
+        "WHERE started_at BETWEEN :earliest AND :latest AND (ended_at IS NULL "
+        "OR (ended_at >= :since AND outcome IN ('lost', 'stopped') AND exit_code IS NULL))"
+    )
+    for run in act.tx.select(RunRow, unended, earliest=reach.since - 30 * DAY, latest=started_by, since=reach.since):
+        notes = act.tx.need(AgentRow, run.agent).heartbeat_state if run.kind == "heartbeat" else None
+        if run.agent in readers or has_a_secret(notes, *outputs.kept(act, run.id)):
+            yield run.id
+    running = act.tx.column("SELECT id FROM jobs WHERE lease_until IS NOT NULL")
+    yield from (id for id in running if has_a_secret(*outputs.kept(act, id)))
 
 
 def _near(act: Act, reach: Reach, root: MessageRow) -> dict[int, str]:

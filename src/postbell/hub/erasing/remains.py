@@ -13,7 +13,7 @@ from postbell.hub.core.operation import Act, to_json
 from postbell.hub.core.views import names_in
 from postbell.hub.erasing.quotes import Edit, blank, in_json
 from postbell.hub.erasing.reach import Reach, mentioning
-from postbell.hub.runs import outputs
+from postbell.hub.runs import heartbeats, outputs
 from postbell.store.tables.alerts import AlertRow, NoticeRow
 from postbell.store.tables.audit import FactRow
 from postbell.store.tables.jobs import JobRow
@@ -28,7 +28,6 @@ Change = tuple[Any, dict[str, Any]]
 
 _UNPURGED = "unpurged"
 _BLOB = "erased blob "
-_TICK_NOTES = ("last_assessment", "last_plan", "last_action")
 _OUTPUTS_PER_LOOK = 100
 _CHARS_PER_UNIT = 5000
 
@@ -41,7 +40,7 @@ def edited(row: Any, columns: Iterable[str], edit: Edit) -> dict[str, str]:
 def steps(act: Act, reach: Reach) -> list[Callable[[Act], object]]:
     found = [change for change in (*_of_mail(act, reach), *_of_work(act, reach), *_replays(act, reach)) if change[1]]
     parts = portions.cut(found, lambda change: 2 + sum(map(len, change[1].values())) // _CHARS_PER_UNIT)
-    silenced = portions.cut([*reach.jobs, *reach.runs], lambda _: portions.MOVE)
+    silenced = portions.cut([*reach.jobs | reach.runs | reach.unheard], lambda _: portions.MOVE)
     return [
         *(partial(_store, changes=part) for part in parts if part),
         *(partial(_silence, ids=part) for part in silenced if part),
@@ -87,10 +86,7 @@ def _of_work(act: Act, reach: Reach) -> Iterator[Change]:
         rests = msgspec.json.decode(agent.rests)
         kept = [rest | {"cause": unquote(rest["cause"])} for rest in rests]
         yield agent, {} if kept == rests else {"rests": to_json(kept)}
-        with suppress(msgspec.DecodeError):
-            state = msgspec.json.decode(agent.heartbeat_state or "", type=dict[str, Any])
-            notes = {key: unquote(text) for key, text in state.items() if key in _TICK_NOTES and text}
-            yield agent, {} if state | notes == state else {"heartbeat_state": to_json(state | notes)}
+        yield agent, edited(agent, ["heartbeat_state"], lambda state: heartbeats.reworded(state, unquote) or "")
     recent = act.tx.column("SELECT id FROM outputs WHERE updated_at >= :since", since=reach.since)
     for start in range(0, len(recent), _OUTPUTS_PER_LOOK):
         for output in act.tx.select(OutputRow, "WHERE id IN :ids", ids=recent[start : start + _OUTPUTS_PER_LOOK]):

@@ -76,7 +76,6 @@ class Eraser:
             seals.append(("", chain.message_digest(message), chain.message_digest(after)))
         if ends:
             events |= dict.fromkeys(self._drop_files(act, seq), blank)
-        if seals:
             words.index(act, act.tx.need(MessageRow, seq))
         self._record(act, message, seals, events)
 
@@ -120,11 +119,16 @@ class Eraser:
     def _message_changes(self, message: MessageRow, edit: Edit) -> dict[str, Any]:
         if is_erased(message):
             return {}
+        ids = {}
+        if message.source:
+            from postbell.hub.work import delegation  # A hub starts without A2A.
+
+            ids = delegation.without_ids(message, edit)
         if edit is blank:
-            return {"subject": ERASED, "preview": ERASED, "body": "", "expect": "[]", "attachments": "[]"}
+            return {"subject": ERASED, "preview": ERASED, "body": "", "expect": "[]", "attachments": "[]", **ids}
         # What was sent earlier is not quoting, whatever it says.
         later = self.reach.root and message.seq > self.reach.root.seq
-        texts = remains.edited(message, ("subject", "preview", "body"), edit) if later else {}
+        texts = remains.edited(message, ("subject", "preview", "body"), edit) | ids if later else {}
         return texts | self._file_changes(message.attachments, edit)
 
     def _delivery_changes(self, delivery: DeliveryRow, edit: Edit) -> dict[str, Any]:

@@ -1,18 +1,23 @@
 """Ticks, from a deadline stored per agent: restarts keep the cadence, and a long gap makes one tick."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
+
+import msgspec
 
 from postbell.hub.alerts import alerts
 from postbell.hub.core import cadence
 from postbell.hub.core.actions import Action
-from postbell.hub.core.operation import Act
+from postbell.hub.core.operation import Act, to_json
 from postbell.hub.runs import outputs
 from postbell.hub.states import breakers
 from postbell.hub.waking import doorbell, rests, seats
 from postbell.hub.work import reports
 from postbell.store.tables.runs import AgentRow, RunRow
 from postbell.wire.base import clip
+from postbell.wire.erasure import ERASED
 from postbell.wire.errors import Invalid
 from postbell.wire.mail import Report
 from postbell.wire.runs import TICK_FAILED, Heartbeat, widened
@@ -22,6 +27,7 @@ _CLOCK_WENT_BACK_SECS = 60
 _FOR_A_RUNNER_SECS = 300
 _EVIDENCE_CHARS = 2000
 _UNWATCHED = "unwatched "
+_NOTES = ("last_assessment", "last_plan", "last_action")
 
 
 def next_tick(act: Act, heartbeat: Heartbeat, last_due: float | None = None) -> float:
@@ -99,6 +105,20 @@ def after_run(act: Act, run: RunRow, state: str | None, retry_at: float | None) 
         _back_off(act, agent)
         if retry_at and (planned := act.tx.need(AgentRow, agent.name).tick_at):
             act.tx.update(agent, tick_at=max(planned, min(retry_at, act.now + rests.LONGEST_SECS)))
+
+
+def reworded(state: str | None, edit: Callable[[str], str]) -> str | None:
+    """A tick's state, with its notes edited. One that cannot be read is all notes."""
+    try:
+        fields = msgspec.json.decode(state or "", type=dict[str, Any])
+    except msgspec.DecodeError:
+        return state and edit(state)
+    notes = {key: edit(text) for key, text in fields.items() if key in _NOTES and text and isinstance(text, str)}
+    return state if fields | notes == fields else to_json(fields | notes)
+
+
+def erased_notes(agent: AgentRow) -> str | None:
+    return agent.heartbeat_state if ERASED in (agent.heartbeat_state or "") else None
 
 
 def _tell_of_failure(act: Act, agent: AgentRow, run: RunRow) -> None:

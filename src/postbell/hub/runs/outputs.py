@@ -13,7 +13,7 @@ def keep(act: Act, owner_id: str, text: str | None, last_text: str | None = None
     if not changes:
         return
     if row := act.tx.get(OutputRow, owner_id):
-        if not row.text == row.last_text == ERASED:
+        if not is_erased(act, owner_id):
             act.tx.update(row, updated_at=act.now, **changes)
     else:
         act.tx.insert(OutputRow, id=owner_id, updated_at=act.now, **changes)
@@ -22,6 +22,10 @@ def keep(act: Act, owner_id: str, text: str | None, last_text: str | None = None
 def erase(act: Act, owner_id: str) -> None:
     """For good: one that is still running would report the same output again."""
     act.tx.put(OutputRow, owner_id, updated_at=act.now, text=ERASED, last_text=ERASED)
+
+
+def is_erased(act: Act, owner_id: str) -> bool:
+    return kept(act, owner_id) == (ERASED, ERASED)
 
 
 def kept(act: Act, owner_id: str) -> tuple[str, str | None]:

@@ -17,6 +17,7 @@ from postbell.hub.states import breakers, stops, transitions
 from postbell.hub.waking import doorbell, rests, seats, turns
 from postbell.hub.work import landing, pools
 from postbell.hub.work.resume import resume_of
+from postbell.store.tables.audit import FactRow
 from postbell.store.tables.members import MemberRow
 from postbell.store.tables.runs import AgentRow, RunnerRow, RunRow
 from postbell.wire.base import fold_name
@@ -27,6 +28,7 @@ from postbell.wire.runner_protocol import (
     AgentSpec,
     Changes,
     EndRun,
+    Erased,
     Order,
     Orders,
     Recheck,
@@ -43,7 +45,8 @@ from postbell.wire.runs import Run
 
 _BETWEEN_CALLS_SECS = 10
 _MAX_ORDERS = 50
-_MAX_ERASED_JOBS = 10_000
+_MAX_ERASED = 10_000
+_ERASED_TASK = "erased task "
 _MAX_EVENTS_TO_SIFT = 5000
 
 
@@ -120,7 +123,15 @@ def end_run(act: Act, request: EndRun) -> Run:
     run = runs.find_run(act, request.run)
     if not _supervises(act, request, run):
         raise Forbidden(f"{run.id} was not started by this runner, so it cannot end it.")
+    if outputs.is_erased(act, run.id):
+        state = heartbeats.reworded(request.state, lambda _: ERASED)
+        ended = _end(act, run, structs.replace(request, note=request.note and ERASED, state=state))
+        return structs.replace(ended, note=ERASED) if run.kind == "heartbeat" else ended
     outputs.keep(act, run.id, request.output, request.last_text)
+    return _end(act, run, request)
+
+
+def _end(act: Act, run: RunRow, request: EndRun) -> Run:
     results = {"exit_code": request.exit_code, **structs.asdict(request.usage)}
     if run.state == "running":
         if request.change or request.rejected:
@@ -144,10 +155,9 @@ def changes(act: Act, request: Watch) -> Changes:
     """The audit is the feed of changes: whatever alters an agent's work has an event."""
     _require_protocol(request)
     names, (seq, _) = served_by(act, request.runner), chain.head(act.tx)
-    erased_jobs = []
+    erased = None
     if chain.last_erasure(act.tx) > (request.after or 0):
-        newest = f"SELECT id FROM jobs WHERE summary = :erased ORDER BY started_at DESC LIMIT {_MAX_ERASED_JOBS}"
-        erased_jobs = act.tx.column(newest, erased=ERASED)
+        erased = _erased(act, names)
     elif request.after is not None and 0 <= seq - request.after <= _MAX_EVENTS_TO_SIFT:
         touched = act.tx.rows(
             "SELECT e.recipient AS subject, d.recipient, d.sender FROM audit_events e "
@@ -156,7 +166,22 @@ def changes(act: Act, request: Watch) -> Changes:
             idle=["ring", "denied", "session_open", "session_end", "run_start", "run_end"],
         )
         names = sorted({*names} & {name for row in touched for name in row})
-    return Changes(seq, [resume_of(act, name) for name in names], erased_jobs)
+    return Changes(seq, [resume_of(act, name) for name in names], erased)
+
+
+def drop_work_on(act: Act, task: str) -> None:
+    """From the next `erase` event on, runners are told to delete its branches."""
+    act.tx.put(FactRow, _ERASED_TASK + task, value=str(act.now))
+
+
+def _erased(act: Act, agents: list[str]) -> Erased:
+    jobs = f"SELECT id FROM jobs WHERE summary = :erased ORDER BY started_at DESC LIMIT {_MAX_ERASED}"
+    tasks = f"SELECT name FROM facts WHERE name LIKE :any ORDER BY value DESC LIMIT {_MAX_ERASED}"
+    return Erased(
+        act.tx.column(jobs, erased=ERASED),
+        [name.removeprefix(_ERASED_TASK) for name in act.tx.column(tasks, any=f"{_ERASED_TASK}%")],
+        {name: state for name in agents if (state := heartbeats.erased_notes(act.tx.need(AgentRow, name)))},
+    )
 
 
 @reads(Capability.RUN, name="runner_take")

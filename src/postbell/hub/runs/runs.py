@@ -71,6 +71,7 @@ def start(act: Act, run: RunRow, agent: AgentRow, spec: AgentSpec) -> Order:
         run.id, agent.name, as_literal(run.kind), token, run.cause, ring, resume_of(act, agent.name), limit, lease
     )
     order.fallback = fallback
+    order.erased_notes = heartbeats.erased_notes(agent) if run.kind == "heartbeat" else None
     order.bridged_folders = act.tx.column("SELECT location FROM bridges WHERE kind = 'folder'")
     if lead:
         order.lead = message_view(act.by(caller_of(act, session)), act.tx.need(MessageRow, lead.seq))

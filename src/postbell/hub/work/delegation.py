@@ -4,6 +4,8 @@ They are ordinary tasks. A message's `source` holds who sent it, to which agent 
 its own id for it before, and that id.
 """
 
+import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -19,6 +21,7 @@ from postbell.hub.mail.messages import find_message, is_erased
 from postbell.hub.work import sending
 from postbell.store.tables.mail import DeliveryRow, MessageRow
 from postbell.wire.base import MAX_NOTE_CHARS, Input, Page, Paging, clip
+from postbell.wire.erasure import ERASED
 from postbell.wire.errors import Conflict, Invalid, NotFound
 from postbell.wire.mail import OPEN_STATES, Attachment, Commit, Send
 
@@ -134,6 +137,19 @@ def is_delegated(message: MessageRow) -> bool:
     return (message.source or "").startswith(f"delegated {message.sender} ")
 
 
+def without_ids(message: MessageRow, edit: Callable[[str], str]) -> dict[str, str]:
+    """Its sender's own ids that `edit` would change, as digests, by which a repeat is still known."""
+    if not is_delegated(message):
+        return {}
+    *head, key = (message.source or "").split(" ", 4)
+    ids = {"source": (key, " ".join([*head, _erased(key)])), "context": (message.context, _erased(message.context))}
+    return {column: new for column, (old, new) in ids.items() if old and edit(old) != old and new != old}
+
+
+def _erased(id: str | None) -> str:
+    return id if id and id.startswith(ERASED) else ERASED + hashlib.sha256((id or "").encode()).hexdigest()[:24]
+
+
 def _cursor(row: Any) -> str:
     return f"{round(row.updated_at * 1e6)}_{row.seq}"
 
@@ -153,7 +169,7 @@ def _cut(request: Delegate) -> list[tuple[str, attachments.Cut]]:
 def _submit(act: Act, request: Delegate, files: list[tuple[str, attachments.Cut]], history: int) -> Delegated:
     to = agent_or_pool(act, request.to).name
     task = show.run(act, to, request.task, 0) if request.task else None
-    if task and request.context not in (None, task.context):
+    if task and request.context and task.context not in (request.context, _erased(request.context)):
         raise Invalid(f"{task.id} belongs to the context {task.context!r}. Name that one, or none.")
     namesakes = _sent_under(act, to, request.key)
     if earlier := _repeated(namesakes, request, files, task):
@@ -182,8 +198,8 @@ def _source(act: Act, to: str, key: str, uses: int) -> str:
 
 def _sent_under(act: Act, to: str, key: str) -> list[MessageRow]:
     found: list[MessageRow] = []
-    while message_id := sending.sent_from(act, _source(act, to, key, len(found))):
-        found.append(find_message(act, message_id))
+    while any(ids := [sending.sent_from(act, _source(act, to, name, len(found))) for name in (key, _erased(key))]):
+        found.append(find_message(act, ids[0] or ids[1] or ""))
     return found
 
 
@@ -194,7 +210,8 @@ def _repeated(
     if task:
         alike = [each for each in namesakes if each.reply_to and each.thread == task.id]
     else:
-        alike = [each for each in namesakes if not each.reply_to and each.context == request.context]
+        contexts = request.context, request.context and _erased(request.context)
+        alike = [each for each in namesakes if not each.reply_to and each.context in contexts]
     digests = [(name, content.sha256) for name, content in files]
     for each in alike:
         if each.body == request.body and digests == [(f.name, f.sha256) for f in attachments_in(each.attachments)]:

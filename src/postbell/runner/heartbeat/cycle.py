@@ -1,6 +1,8 @@
 """The state file that carries an agent's heartbeat from one tick to the next, across crashes."""
 
 import logging
+import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,6 +16,7 @@ from postbell.client import Client
 from postbell.files import read_text, write_atomically
 from postbell.runner.heartbeat.account import read_account
 from postbell.wire.base import Count, clip, storable
+from postbell.wire.erasure import ERASED
 from postbell.wire.errors import Invalid
 from postbell.workspace.config import AgentConfig, HeartbeatConfig
 from postbell.workspace.quoting import TOKEN, quote
@@ -21,6 +24,9 @@ from postbell.workspace.quoting import TOKEN, quote
 _FIELD_CHARS = 1000
 _FILE_BYTES = 1024 * 1024
 _RUNNING = "running"
+_NOTES = ("last_assessment", "last_plan", "last_action")
+
+_writing = threading.Lock()
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +67,8 @@ class Cycle:
         path = state_file(config)
         try:
             cycle = cls(path, heartbeat_of(config).goal, _load(path, client))
-            write_atomically(path, _encode(cycle._state(_RUNNING)))
+            with _writing:
+                write_atomically(path, _encode(cycle._state(_RUNNING)))
         except OSError as error:
             raise Invalid(
                 f"Cannot keep the heartbeat's state in {path}: {error.strerror}. "
@@ -114,7 +121,8 @@ class Cycle:
             state = replace(state, last_action=_field(said[-_FIELD_CHARS:]))
         content = _encode(state)
         try:
-            write_atomically(self.path, content)
+            with _writing:
+                write_atomically(self.path, content)
         except OSError as error:
             log.warning("Cannot write %s: %s. The next tick will count this one as cut off.", self.path, error.strerror)
         return content
@@ -129,6 +137,20 @@ class Cycle:
             last_action=_field(last.last_action),
             timestamp=f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         )
+
+
+def erase_notes(config: AgentConfig, cleaned: str | None) -> bool:
+    """Take the hub's `cleaned` notes for the file's, unless a later tick has replaced those. Or blank them all."""
+    with _writing, suppress(Invalid, msgspec.DecodeError):
+        state = _read(path := state_file(config))
+        notes = {name: ERASED for name in _NOTES if getattr(state, name)}
+        if cleaned:
+            theirs = msgspec.json.decode(cleaned, type=State)
+            same = state.cycle <= theirs.cycle or (state.cycle, state.outcome) == (theirs.cycle + 1, _RUNNING)
+            notes = {name: text for name in notes if same and ERASED in (text := getattr(theirs, name))}
+        if (new := replace(state, **notes)) != state:
+            write_atomically(path, _encode(new))
+    return True
 
 
 def _read(path: Path) -> State:
