@@ -154,7 +154,9 @@ class Supervision:
         if not (turn.config.repo and lead):
             return self._drive(runtime)
         branch = Branch(self._machine, steps, lead, self._secrets)
-        ending = self._drive(type(runtime)(branch.begin()))
+        runtime = type(runtime)(branch.begin())
+        with branch.meanwhile():
+            ending = self._drive(runtime)
         try:
             return replace(ending, change=branch.end())
         except Rejected as rejection:

@@ -1,6 +1,9 @@
 """A task's branch through one run: brought up to date before it, then committed and pushed."""
 
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import msgspec
@@ -52,9 +55,7 @@ class Branch:
         mirror, turn = self._mirror, self._steps.turn
         mirror.open()
         self._save_what_a_dead_runner_left()
-        self._base = self._ground = mirror.fetch(self._steps.should_stop)
-        with Client(turn.url, turn.token, timeout=10, retries=0) as client:
-            self._tidy(client)
+        self._base = self._ground = mirror.fetch(self._steps.should_stop, pack=False)
         said = self._check_out_for_review() if self._task.review_of else self._check_out()
         if mirror.repo.setup:
             if failure := self._steps.failure(mirror.repo.setup, self._clone.folder, must_start=False):
@@ -64,10 +65,45 @@ class Branch:
             write_atomically(self._record, msgspec.json.encode(_Unsaved(self._task.id, self._start)))
         return replace(turn, prompt=f"{turn.prompt}\n{said}\n")
 
+    @contextmanager
+    def meanwhile(self) -> Iterator[None]:
+        """What the run need not wait for is done while it works."""
+        with ThreadPoolExecutor(1) as aside:
+            chores = aside.submit(self._do_chores)
+            yield
+        chores.result()
+
     def end(self) -> Change | None:
         """Raises Rejected, or GitFailed if the repository cannot be reached. Either way the work is kept."""
         if self._task.review_of:
             return None
+        mirror, abandoned = self._mirror, threading.Event()
+        with ThreadPoolExecutor(1) as aside:
+            fetching = aside.submit(mirror.fetch, abandoned.is_set, pack=False)
+            try:
+                commit = self._screened_commit()
+            except BaseException:
+                abandoned.set()
+                raise
+            newest = fetching.result()
+            if commit == self._base:
+                return Change(commit, mirror.repo.branch)
+            # All that landing it would change, since `protect` is judged by this.
+            files = aside.submit(mirror.git.paths, "diff", "--name-only", "--no-renames", "-z", f"{newest}...{commit}")
+            diff = aside.submit(self._diff, commit)
+            branch = self._publish(commit)
+        return Change(commit, branch, [path.encode(errors="replace").decode() for path in files.result()], diff.result())
+
+    def _do_chores(self) -> None:
+        turn = self._steps.turn
+        with Client(turn.url, turn.token, timeout=10, retries=0) as client:
+            self._tidy(client)
+        with suppress(GitFailed):
+            self._clone.submodules()
+        with suppress(GitFailed):
+            self._mirror.pack()
+
+    def _screened_commit(self) -> str:
         mirror, task = self._mirror, self._task.id
         try:
             commit, tree = self._save(_Unsaved(task, self._start), self._subject)
@@ -79,19 +115,17 @@ class Branch:
         if not is_clean:  # The files are fine, and the way to them is not.
             parents = mirror.git("merge-base", "--independent", *self._public).split()
             mirror.keep(task, commit := mirror.commit(tree, parents, self._subject, task=task, agent=mirror.agent))
-        newest = mirror.fetch()
-        if commit == self._base:
-            return Change(commit, mirror.repo.branch)
+        return commit
+
+    def _publish(self, commit: str) -> str:
+        mirror, task = self._mirror, self._task.id
         pushed = {tip: branch for branch, tip in mirror.branches(task).items()}
         try:
-            branch = pushed.get(commit) or mirror.publish(task, commit)
+            return pushed.get(commit) or mirror.publish(task, commit)
         except GitFailed as error:
             if "remote rejected" in error.detail:
                 raise Rejected(f"The repository refused your change. {error.detail}") from None
             raise
-        # All that landing it would change, since `protect` is judged by this.
-        files = mirror.git.paths("diff", "--name-only", "--no-renames", "-z", f"{newest}...{commit}")
-        return Change(commit, branch, [path.encode(errors="replace").decode() for path in files], self._diff(commit))
 
     def _check_out(self) -> str:
         mirror, task = self._mirror, self._task
@@ -184,4 +218,6 @@ class Branch:
         return diff[: MAX_OUTPUT_CHARS - len(ending)] + ending
 
     def _patch(self, old: str, new: str) -> str:
+        if old == new:
+            return ""
         return self._mirror.git.run("diff-tree", "-r", "-M", "--patch-with-stat", old, new)[1].decode(errors="replace")

@@ -24,6 +24,9 @@ class Clone:
         self._installed = mirror.folder / "info" / "exclude"
         env = {**mirror.git.env, "GIT_WORK_TREE": str(self.folder), "GIT_INDEX_FILE": str(self._index)}
         self._git = replace(mirror.git, folder=self.folder, env=env)
+        self._as_given: dict[str, bytes] = {}
+        """The files that say where the clone's HEAD is, as they were made."""
+        self._submodules: list[str] | None = None
 
     def exists(self) -> bool:
         """A link could lead the runner to files that the run may not read."""
@@ -38,7 +41,7 @@ class Clone:
             # It is not from this mirror, so it may be somebody's only copy.
             self.folder.rename(self.folder.with_name(f"{FOLDER}.{os.urandom(3).hex()}"))
             self.folder.mkdir()
-        self._git("read-tree", "--reset", "-u", commit)
+        self._read_tree("-u", commit)
         spared = ["-x", *(f"--exclude={pattern}" for pattern in self._patterns())] if fresh else []
         self._git("clean", "-ffdq", *spared)
         self._make_git_folder(commit, base, task)
@@ -56,21 +59,35 @@ class Clone:
         """The run's own last commit, or else `start`, and the tree of all that it left."""
         if not self.exists():
             raise GitFailed(f"The folder {FOLDER}/ was removed or replaced. Work in it as it is given.")
-        head = start
-        with suppress(GitFailed):  # Its files count, whatever became of its .git.
-            fetch = "-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", "--no-auto-gc"
-            replace(self._mirror.git, timeout=60)(*fetch, "--", str(self.folder / ".git"), "HEAD")
-            last = self._mirror.git("rev-parse", "FETCH_HEAD")
-            head = last if self._mirror.contains(last, start) else start
-        if head != start:
-            self._git("read-tree", "--reset", head)
-        entries = self._git.paths("ls-files", "-z", "--stage")
-        submodules = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000")]
+        if (head := self._last_commit(start)) != start:
+            self._read_tree(head)
+        submodules = self.submodules()
         if gone := [path for path in submodules if not _is_submodule(self.folder / path)]:
             self._git("update-index", "--force-remove", "--", *gone)
         # `add` would run git within a submodule, under settings that the run wrote.
         self._git("add", "--all", "--", ".", *(f":(exclude,literal){path}" for path in {*submodules} - {*gone}))
         return head, self._git("write-tree")
+
+    def submodules(self) -> list[str]:
+        """In the runner's own index, which no run can change."""
+        if self._submodules is None:
+            entries = self._git.paths("ls-files", "-z", "--stage")
+            self._submodules = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000")]
+        return self._submodules
+
+    def _read_tree(self, *args: str) -> None:
+        self._submodules = None
+        self._git("read-tree", "--reset", *args)
+
+    def _last_commit(self, start: str) -> str:
+        if self._as_given and all(_holds(self.folder / ".git" / name, text) for name, text in self._as_given.items()):
+            return start
+        with suppress(GitFailed):  # Its files count, whatever became of its .git.
+            fetch = "-c", "fetch.fsckObjects=true", "fetch", "--quiet", "--no-tags", "--no-auto-gc"
+            replace(self._mirror.git, timeout=60)(*fetch, "--", str(self.folder / ".git"), "HEAD")
+            if self._mirror.contains(last := self._mirror.git("rev-parse", "FETCH_HEAD"), start):
+                return last
+        return start
 
     def _patterns(self) -> list[str]:
         return os.fsdecode(self._installed.read_bytes()).split("\n")[:-1] if self._installed.exists() else []
@@ -93,10 +110,18 @@ class Clone:
         for name, text in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(os.fsencode(text))
+        self._as_given = {name: os.fsencode(files[name]) for name in ("HEAD", f"refs/heads/postbell/{task}")}
         (folder / "hooks" / "commit-msg").chmod(0o755)
         shutil.copy2(self._index, folder / "index")
         with suppress(FileNotFoundError):
             shutil.copy(mirror.folder / "shallow", folder)
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    """A run may have left anything there, such as a pipe that would never be written to."""
+    with suppress(OSError):
+        return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+    return False
 
 
 def _is_submodule(path: Path) -> bool:

@@ -29,6 +29,8 @@ class Mirror:
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in identity.items()}
         self.git = Git(home, folder, env | {"GIT_DIR": str(folder)})
         self._refs: dict[str, str] = {}
+        self._trees: dict[str, str] = {}
+        """Of commits that are known to be here."""
 
     def open(self) -> None:
         """An agent has one run at a time, so a lock that is here now was left by a runner that died."""
@@ -40,17 +42,24 @@ class Mirror:
         for lock in (*self.folder.glob("*.lock"), *self.folder.glob("refs/**/*.lock")):
             lock.unlink()
 
-    def fetch(self, give_up: Callable[[], bool] = lambda: False) -> str:
-        """Returns the newest commit of the branch."""
+    def fetch(self, give_up: Callable[[], bool] = lambda: False, *, pack: bool = True) -> str:
+        """Returns the newest commit of the branch. Without `pack`, that is left to the caller."""
         wanted = f"+refs/heads/{self.repo.branch}:{_BASE}", f"+refs/heads/{PREFIX}*:refs/{PREFIX}*"
-        options = "--quiet", "--prune", "--no-tags", "--update-shallow", "--no-recurse-submodules"
+        options = ["--quiet", "--prune", "--no-tags", "--update-shallow", "--no-recurse-submodules"]
+        options += ["--no-write-fetch-head", "--auto-gc" if pack else "--no-auto-gc"]
         try:
             replace(self.git, give_up=give_up)("fetch", *options, "--", self.repo.url, *wanted)
         except GitFailed as error:
             raise GitFailed(f"{self.agent} cannot fetch {self.repo.branch} from `repo.url`. {error.detail}") from None
-        listing = self.git("for-each-ref", "--format=%(refname) %(objectname)")
-        self._refs = {line.rpartition(" ")[0]: line.rpartition(" ")[2] for line in listing.splitlines()}
+        listing = self.git("for-each-ref", "--format=%(refname) %(objectname) %(tree)")
+        tips = [line.split(" ") for line in listing.split("\n")]
+        self._refs = {name: commit for name, commit, _ in tips}
+        self._trees.update({commit: tree for _, commit, tree in tips if tree})
         return self._refs[_BASE]
+
+    def pack(self) -> None:
+        """If enough has piled up."""
+        self.git("maintenance", "run", "--auto", "--quiet")
 
     def branches(self, task: str) -> dict[str, str]:
         """The commit of each of its attempts, oldest first, as last fetched."""
@@ -65,18 +74,22 @@ class Mirror:
         self.git("update-ref", *((_KEPT + task, commit) if commit else ("-d", _KEPT + task)))
 
     def has(self, commit: str) -> bool:
+        if commit in self._trees:
+            return True
         return commit.isalnum() and self.git.holds("rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}")
 
     def contains(self, commit: str, ancestor: str) -> bool:
         return commit == ancestor or self.git.holds("merge-base", "--is-ancestor", ancestor, commit)
 
     def tree(self, commit: str) -> str:
-        return self.git("rev-parse", f"{commit}^{{tree}}")
+        return self._trees.get(commit) or self.git("rev-parse", f"{commit}^{{tree}}")
 
     def commit(self, tree: str, parents: Sequence[str], subject: str, **trailers: str) -> str:
         lines = [" ".join(subject.split()), "", *(f"Postbell-{key.title()}: {text}" for key, text in trailers.items())]
         flags = [word for parent in parents for word in ("-p", parent)]
-        return self.git("commit-tree", "--no-gpg-sign", *flags, tree, stdin=storable("\n".join(lines) + "\n").encode())
+        message = storable("\n".join(lines) + "\n").encode()
+        self._trees[commit := self.git("commit-tree", "--no-gpg-sign", *flags, tree, stdin=message)] = tree
+        return commit
 
     def merged(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The tree, and the files in it that conflict."""
