@@ -48,6 +48,18 @@ def test_the_runners_git_obeys_nothing_that_a_run_wrote_and_a_run_cannot_write_t
     assert (".gitattributes" in shop.files(), ran.exists()) == (True, False)
 
 
+def test_a_runs_own_commits_are_kept_and_a_submodule_that_it_filled_is_not_entered(shop):
+    head = git(shop.folder, "rev-parse", "HEAD")
+    git(shop.folder, "update-index", "--add", "--cacheinfo", f"160000,{head},lib")
+    git(shop.folder, "commit", "-m", "Add lib")
+    fill = "git init lib; git -C lib -c user.name=a -c user.email=a@b commit --allow-empty -m x; touch left"
+    shop.coder(review=[]), shop.team.start()
+    task, own = shop.send(fill), shop.send("touch a; git add a; git commit -m Mine")
+    shop.finish(task, own)
+    assert git(shop.folder, "diff", "--name-only", "main", f"postbell/{task}/1") == "left"
+    assert git(shop.folder, "log", "--format=%s", f"main..postbell/{own}/1") == "Mine"
+
+
 def test_a_branch_holds_its_prerequisites_and_follows_its_task_to_another_agent(shop):
     shop.coder(review=[]), shop.coder("bob", review=[]), shop.team.start()
     left, right = shop.send("touch left"), shop.send("touch right", to="bob")

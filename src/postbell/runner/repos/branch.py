@@ -89,10 +89,11 @@ class Branch:
             if commit == self._base:
                 return Change(commit, mirror.repo.branch)
             # All that landing it would change, since `protect` is judged by this.
-            files = aside.submit(mirror.git.paths, "diff", "--name-only", "--no-renames", "-z", f"{newest}...{commit}")
+            paths = aside.submit(mirror.git.paths, "diff", "--name-only", "--no-renames", "-z", f"{newest}...{commit}")
             diff = aside.submit(self._diff, commit)
             branch = self._publish(commit)
-        return Change(commit, branch, [path.encode(errors="replace").decode() for path in files.result()], diff.result())
+        files = [path.encode(errors="replace").decode() for path in paths.result()]
+        return Change(commit, branch, files, diff.result())
 
     def _do_chores(self) -> None:
         turn = self._steps.turn

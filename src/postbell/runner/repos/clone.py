@@ -69,9 +69,10 @@ class Clone:
         return head, self._git("write-tree")
 
     def submodules(self) -> list[str]:
-        """In the runner's own index, which no run can change."""
+        """It reads only the runner's own index, so it may be asked while a run is at work."""
         if self._submodules is None:
-            entries = self._git.paths("ls-files", "-z", "--stage")
+            git = replace(self._mirror.git, env={**self._mirror.git.env, "GIT_INDEX_FILE": str(self._index)})
+            entries = git.paths("ls-files", "-z", "--stage")
             self._submodules = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000")]
         return self._submodules
 
@@ -120,7 +121,11 @@ class Clone:
 def _holds(path: Path, content: bytes) -> bool:
     """A run may have left anything there, such as a pipe that would never be written to."""
     with suppress(OSError):
-        return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        try:
+            return os.read(descriptor, len(content) + 1) == content
+        finally:
+            os.close(descriptor)
     return False
 
 
