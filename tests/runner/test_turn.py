@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 
+import psutil
 import pytest
 
 from postbell.client.credentials import WORKSPACE_MARKER
@@ -25,6 +26,12 @@ def test_a_run_starts_in_a_ready_workspace_with_its_prompt(turn, agents):
     assert (workspace / "prompt").read_text() == startup_prompt(load_agent(agents / "li"), "main", order().resume)
     assert (workspace / "seen").read_text() == (workspace / "CURRENT.md").read_text()
     assert (workspace / WORKSPACE_MARKER).read_text() == "li\n"
+
+
+def test_a_run_whose_program_is_missing_leaves_no_keeper_waiting(turn):
+    before = set(psutil.Process().children())
+    assert "not on the runner's PATH" in turn('[main]\ncommand = ["no-such-program"]').note
+    assert set(psutil.Process().children()) <= before
 
 
 def test_postbell_is_on_the_path_and_python3_is_still_the_users(turn, agents, monkeypatch):

@@ -7,14 +7,14 @@ import signal
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from subprocess import PIPE, TimeoutExpired
+from subprocess import TimeoutExpired
 from typing import IO, Self
 
 from postbell.runner.confinement.cell import Cell
 from postbell.runner.keeper import PULSE_SECS, STOP_GRACE_SECS
-from postbell.runner.launcher import launch
+from postbell.runner.launcher import Keeper
 from postbell.runner.process import Identity, identify, stop_tree
 from postbell.runner.redaction import Redactor
 from postbell.wire.errors import Invalid
@@ -60,11 +60,11 @@ class Child:
         stdout: Redactor,
         stderr: Redactor,
         cell: Cell | None = None,
+        keeper: Keeper | None = None,
     ) -> None:
         program = find_program(argv[0], cwd, env.get("PATH") or os.defpath)
-        self._process = process = launch(
-            [*_GATE, program, *argv[1:]], cwd, env, cell=cell, kept=True, stdin=PIPE, stderr=PIPE
-        )
+        with closing(keeper if keeper and not keeper.used else Keeper()) as keeper:
+            self._process = process = keeper.launch([*_GATE, program, *argv[1:]], cwd, env, cell)
         assert process.stdin and process.stdout and process.stderr
         self.identity = identify(process.program) or Identity(process.program, "")
         self.gone = False

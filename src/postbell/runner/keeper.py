@@ -29,6 +29,8 @@ def main(lifeline: int, report: int) -> None:
     for descriptor in (lifeline, report):
         os.set_inheritable(descriptor, False)
     with open(lifeline, "rb", closefd=False) as pipe:
+        if not pipe.peek():
+            os._exit(0)  # The run needed no program after all.
         argv, cwd, env, mechanism, walls, kept, sys.path[:] = marshal.load(pipe)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # If our starter ignored it, no exit code would reach us.
     if kept:
@@ -48,12 +50,13 @@ def main(lifeline: int, report: int) -> None:
         os.write(report, os.fsencode(f"0 it could not be confined ({error.strerror}) {error.filename or ''}".strip()))
         os._exit(126)
     try:
-        os.chdir(cwd)  # Again, or `..` would lead behind the mounts.
+        os.chdir(cwd)  # Only now, or `..` would lead behind the mounts.
         for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and its programs would too.
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(argv[0], argv, env)
     except OSError as error:
-        os.write(report, f"{error.errno} {error.strerror}".encode())
+        place = f": {cwd}" if error.filename == cwd else ""
+        os.write(report, os.fsencode(f"{error.errno} {error.strerror}{place}"))
         os._exit(126)
 
 

@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import IO
@@ -46,6 +46,51 @@ class Process(Popen[bytes]):
             self.lifeline.close()
 
 
+class Keeper:
+    """A keeper that waits for its program. Made early, it starts up while the run is still being prepared."""
+
+    def __init__(self, stdin: int | IO[bytes] = PIPE, stderr: int | IO[bytes] = PIPE, own_session: bool = True) -> None:
+        with ExitStack() as unless_started:
+            (orders, self._lifeline), (self._report, reporter) = _pipe(unless_started), _pipe(unless_started)
+            with orders, reporter:
+                fds = orders.fileno(), reporter.fileno()
+                loader = {name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
+                self._process = _start([*_KEEPER, *map(str, fds)], Path("/"), loader, stdin, stderr, own_session, fds)
+            unless_started.pop_all()
+        self.used = False
+
+    def launch(
+        self, argv: Sequence[str], cwd: Path, env: Mapping[str, str | None], cell: Cell | None, *, kept: bool = True
+    ) -> Process:
+        """As the function `launch`, and only once."""
+        process, variables = self._process, _variables(cwd, env, cell)
+        confined = (cell.wrapped(argv), str(cwd), variables, cell.mechanism, cell.walls) if cell else None
+        order = (*(confined or (list(argv), str(cwd), variables, "", ())), kept, list(filter(os.path.isabs, sys.path)))
+        with suppress(BrokenPipeError):  # Its report, or the lack of one, says why.
+            marshal.dump(order, self._lifeline)
+            self._lifeline.flush()
+        with self._report:
+            pid, _, failure = os.fsdecode(self._report.read()).partition("\n")
+        if failure or not pid:
+            said = self.close().decode(errors="replace")
+            number, _, reason = (failure or f"0 Postbell's launcher failed: {said[-300:]}").partition(" ")
+            raise OSError(int(number), reason)
+        self.used, process.program, process.lifeline = True, int(pid), self._lifeline
+        if not kept:
+            process.stop_kept()
+        return process
+
+    def close(self) -> bytes:
+        """Unless it has a program. Returns what it said."""
+        if self.used:
+            return b""
+        self.used = True
+        for pipe in (self._lifeline, self._report):
+            with suppress(BrokenPipeError):
+                pipe.close()
+        return b"".join(filter(None, self._process.communicate()))
+
+
 def launch(
     argv: Sequence[str],
     cwd: Path,
@@ -62,39 +107,29 @@ def launch(
 
     Without a `cell`, it is as confined as the caller. If it is `kept`, nothing of it outlives it or the caller.
     """
-    wanted = {**env, **(cell.env if cell else {}), "PWD": str(cwd)}
-    variables = {name: value for name, value in wanted.items() if value is not None}
-
-    def start(words: Sequence[str], env: Mapping[str, str], *fds: int) -> Process:
-        return Process(
-            words, 0, None, stdin, PIPE, stderr, cwd=cwd, env=env, start_new_session=own_session, pass_fds=fds
-        )
-
-    if not (cell or kept):
-        process = start(argv, variables, *pass_fds)
-        process.program = process.pid
-        return process
-    confined = (cell.wrapped(argv), str(cwd), variables, cell.mechanism, cell.walls) if cell else None
-    order = (*(confined or (list(argv), str(cwd), variables, "", ())), kept, list(filter(os.path.isabs, sys.path)))
-    with ExitStack() as unless_kept:
-        (orders, lifeline), (report, reporter) = _pipe(unless_kept), _pipe(unless_kept)
-        with orders, reporter:
-            fds = orders.fileno(), reporter.fileno()
-            loader = {name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")}
-            process = start([*_KEEPER, *map(str, fds)], loader, *fds)
-        with report:
-            marshal.dump(order, lifeline)
-            lifeline.flush()
-            pid, _, failure = os.fsdecode(report.read()).partition("\n")
-        if failure or not pid:
-            said = b"".join(filter(None, process.communicate())).decode(errors="replace")
-            number, _, reason = (failure or f"0 Postbell's launcher failed: {said[-300:]}").partition(" ")
-            raise OSError(int(number), reason)
-        process.program = int(pid)
-        if kept:
-            process.lifeline = lifeline
-            unless_kept.pop_all()
+    if cell or kept:
+        with closing(Keeper(stdin, stderr, own_session)) as keeper:
+            return keeper.launch(argv, cwd, env, cell, kept=kept)
+    process = _start(argv, cwd, _variables(cwd, env, None), stdin, stderr, own_session, pass_fds)
+    process.program = process.pid
     return process
+
+
+def _variables(cwd: Path, env: Mapping[str, str | None], cell: Cell | None) -> dict[str, str]:
+    wanted = {**env, **(cell.env if cell else {}), "PWD": str(cwd)}
+    return {name: value for name, value in wanted.items() if value is not None}
+
+
+def _start(
+    argv: Sequence[str],
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: int | IO[bytes],
+    stderr: int | IO[bytes],
+    own_session: bool,
+    fds: Sequence[int],
+) -> Process:
+    return Process(argv, 0, None, stdin, PIPE, stderr, cwd=cwd, env=env, start_new_session=own_session, pass_fds=fds)
 
 
 def _pipe(files: ExitStack) -> tuple[IO[bytes], IO[bytes]]:

@@ -6,7 +6,7 @@ import signal
 import tempfile
 import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from postbell.runner.checking import Checking
 from postbell.runner.child import Child, NotInstalled
 from postbell.runner.enclosure import enclosed
 from postbell.runner.heartbeat.cycle import Cycle
+from postbell.runner.launcher import Keeper
 from postbell.runner.ledger import Ledger
 from postbell.runner.machine import Machine, prepare_workspace
 from postbell.runner.output import Lines, Output
@@ -79,6 +80,7 @@ class Supervision:
         self._deadline = time.monotonic() + order.max_run_secs
         self._stopped: Ending | None = None
         self._cycle: Cycle | None = None
+        self._keeper: Keeper | None = None
         self._team: Collection[AgentConfig] = ()
 
     def run(self, config: AgentConfig, team: Collection[AgentConfig] = ()) -> Ending:
@@ -88,9 +90,10 @@ class Supervision:
         """
         slot, self._team = self._machine.ledger.slot(config.name, self._order.kind), team
         try:
-            slot.open()
-            config = config.using(self._order.fallback)
-            ending = self._carry_out(self._prepare(config, slot.run_dir))
+            with closing(Keeper()) as self._keeper:
+                slot.open()
+                config = config.using(self._order.fallback)
+                ending = self._carry_out(self._prepare(config, slot.run_dir))
         except (Stopped, GitFailed) as error:
             ending = self._stopped or Ending("failed", note=str(error), trouble="outage")
         except (NotInstalled, NoKey) as error:
@@ -194,7 +197,7 @@ class Supervision:
         bounds = None if only_rings else self._machine.bounds(turn.config, self._order, self._team)
         with (
             enclosed(self._machine, runtime, launch, bounds) as (argv, env, cell),
-            Child(argv, launch.cwd or turn.cwd, env, streams[0], streams[1], cell) as child,
+            Child(argv, launch.cwd or turn.cwd, env, streams[0], streams[1], cell, self._keeper) as child,
         ):
             slot.record(turn.run, child.identity)
             self._started(child.identity.pid)

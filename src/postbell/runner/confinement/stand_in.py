@@ -49,12 +49,13 @@ class StandInHome:
         with suppress(OSError, ValueError):
             times = json.loads(self._copy_times.read_text())
         for name in os.listdir(self._folder):  # noqa: PTH208
-            own, original = self._folder / name, self._real / name
+            # Twice in every run and for all of a home, so what is unchanged is passed over without making a Path.
+            own, original = f"{self._folder}/{name}", f"{self._real}/{name}"
             try:
                 if name in times and _modified(own) == _modified(original) == times[name]:
                     true[name] = times[name]
-                else:
-                    self._settle(own, original, times.get(name))
+                elif not (_links_to(own, original) and os.path.lexists(original)):
+                    self._settle(Path(own), Path(original), times.get(name))
             except OSError as error:
                 log.warning("%s stays where it is, and is not moved to %s: %s.", own, self._real, error.strerror)
         return true
@@ -68,7 +69,7 @@ class StandInHome:
             self._copy_times.unlink()
 
     def _settle(self, own: Path, original: Path, copied_at: int | None) -> None:
-        if own.is_symlink() and os.readlink(own) == str(original):  # noqa: PTH115
+        if _links_to(str(own), str(original)):
             if not os.path.lexists(original):
                 own.unlink()
         elif _modified(own) == copied_at:
@@ -89,7 +90,13 @@ class StandInHome:
         return not original.is_symlink() and original.is_file() and original.name not in self._barred
 
 
-def _modified(path: Path) -> int | None:
+def _links_to(link: str, target: str) -> bool:
+    with suppress(OSError):
+        return os.readlink(link) == target  # noqa: PTH115
+    return False
+
+
+def _modified(path: Path | str) -> int | None:
     with suppress(FileNotFoundError):
-        return path.lstat().st_mtime_ns
+        return os.lstat(path).st_mtime_ns
     return None
