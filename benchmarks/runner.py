@@ -14,7 +14,7 @@ from benchmarks.measure import Result, python_startup, report, timed
 from postbell.runner.confinement import places
 from postbell.runner.confinement.cell import Cell
 from postbell.runner.confinement.proof import trial
-from postbell.runner.launcher import launch
+from postbell.runner.launcher import Keeper, launch
 from postbell.runner.ledger import Ledger
 from postbell.runner.machine import Machine
 from tests.harness import POSTBELL, HubProcess, eventually
@@ -32,10 +32,15 @@ def run():
         li = write_agent(folder / "agents", shell("echo >> starts"))
         with HubProcess(folder / "home", "--agents", li.parent, max_idle_runs=0, max_runs_per_hour=0) as hub:
             eventually(lambda: hub.owner.agents.list().items)
-            median = statistics.median(_until_started(hub, li / "workspace" / "starts") for _ in range(SENDS))
+            ann, starts = hub.human("ann"), li / "workspace" / "starts"
+            turns = [(_after_a_send(hub, starts), _after_a_done(hub, ann, starts)) for _ in range(SENDS)]
+            median, released = map(statistics.median, zip(*turns, strict=True))
             ratio = median / python_startup()
             measured = f"{median * 1000:.0f} ms, {ratio:.1f} × `python -c pass`"
             yield Result("Send until a `command` agent has started", measured, "under 15 ×", ratio < 15)
+            measured = f"{released * 1000:.0f} ms, {released / median:.2f} × a send"
+            what = "A prerequisite's `done` until its waiter's process has started"
+            yield Result(what, measured, "at most 1.5 ×", released <= 1.5 * median)
             share = _idle_share(hub, folder)
             yield Result(
                 f"A runner with {IDLE_AGENTS:,} idle agents", f"{share:.1%} of a core", "under 2%", share < 0.02
@@ -52,25 +57,45 @@ def _confinement():
         config, machine = agent(home / "agents", shell("true")), Machine("", home, Ledger(home, home / "agents"))
         config.workspace.mkdir()
 
-        def start(confined):
-            cell = Cell(machine.bounds(config, order()), home / "run", home / "home", os.environ) if confined else None
-            launch(["true"], config.workspace, os.environ, cell=cell, kept=confined).communicate()
-            return cell
+        def confined():
+            keeper = Keeper()
+            cell = Cell(machine.bounds(config, order()), home / "run", home / "home", os.environ)
+            keeper.launch(["true"], config.workspace, os.environ, cell).communicate()
+            cell.close()
+
+        def bare():
+            launch(["true"], config.workspace, os.environ).communicate()
 
         startup = python_startup()
         for mechanism in ("namespaces", "landlock"):
             if trial(mechanism) is None:
                 with mock.patch.object(places, "proven_mechanism", return_value=mechanism):
-                    added = statistics.median(
-                        timed(lambda: start(True).close()) - timed(lambda: start(False)) for _ in range(SENDS)
-                    )
+                    added = statistics.median(timed(confined) - timed(bare) for _ in range(SENDS))
                 measured = f"{added * 1000:.0f} ms, {added / startup:.1f} × `python -c pass`"
                 yield Result(f"What confinement by {mechanism} adds to a run", measured, "under 50 ms", added < 0.05)
 
 
-def _until_started(hub, starts):
+def _after_a_send(hub, starts):
+    return _until_started(hub, starts, lambda: hub.owner.send("li", "Start"))
+
+
+def _after_a_done(hub, ann, starts):
+    first = hub.owner.send("ann", "Prepare")
+    waiter = hub.owner.send("li", "Start", after=[first.id])
+    ann.claim(first.id)
+    time.sleep(0.2)
+
+    def release():
+        ann.done(first.id, "Prepared")
+        return waiter
+
+    return _until_started(hub, starts, release)
+
+
+def _until_started(hub, starts, cause):
+    """`cause` returns the task that li is started for."""
     before, began = len(lines(starts)), time.perf_counter()
-    task = hub.owner.send("li", "Start")
+    task = cause()
     eventually(lambda: len(lines(starts)) > before, pause=0.001)
     took = time.perf_counter() - began
     hub.owner.cancel(task.id)
