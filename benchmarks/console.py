@@ -3,11 +3,13 @@
 import statistics
 import tempfile
 import threading
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.fill import agent_name, fill
+from benchmarks.fill import fill
+from benchmarks.history import agent_name
 from benchmarks.measure import Result, report, timed
 from postbell.store.sqlite import SQLiteConnection
 from postbell.wire.jobs import StartJob
@@ -23,13 +25,13 @@ _LOADS = 7
 
 def run():
     with tempfile.TemporaryDirectory() as folder:
-        fill(Path(folder), MESSAGES, AGENTS)
+        fill(Path(folder), MESSAGES, AGENTS, time.time())
         yield from measure(Path(folder))
 
 
 def measure(home):
     # In this process, so that its queries can be counted. No sweep adds its own.
-    hub = ThreadHub(home, sweep_secs=1e8).start()
+    hub = ThreadHub(home, sweep_secs=1e8, max_parallel_runs=0).start()
     try:
         pages, owner = _pages(hub), Visitor(hub).sign_in()
         member = Visitor(hub).sign_in(hub.human("ann").token)
@@ -85,8 +87,10 @@ def _pages(hub):
                 agent.block(asked, "Which one?")
                 agent.send("owner", "May I?")
                 job = agent.jobs.start(StartJob("Index the archive"))
+    goal = hub.owner.search("Ship the handbook").items[0].id
     return {
         "Home": "/",
+        "Home, with a week's digest": "/?hours=168",
         "assign": "/assign",
         "inbox": "/mail",
         "sent": "/mail/sent",
@@ -95,6 +99,8 @@ def _pages(hub):
         "search for a common word": "/mail/team?state=all&q=weekly",
         "search for a rare word": "/mail/team?state=all&q=ticket77",
         "a message": f"/messages/{task}",
+        "a goal": f"/messages/{goal}",
+        "finished tasks": "/audit/tasks",
         "audit": "/audit",
         "audit, filtered": f"/audit?action=done&session_kind=main&member={names[7]}",
         "agents": "/agents",

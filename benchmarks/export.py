@@ -1,9 +1,11 @@
 """A member who is no admin exports an audit that is all about their mail, at two sizes and on both stores."""
 
 import tempfile
+import time
 from pathlib import Path
 
-from benchmarks.fill import agent_name, fill
+from benchmarks.fill import UNHURRIED, copy_to_postgres, working
+from benchmarks.history import agent_name
 from benchmarks.measure import Result, report, timed
 from tests.harness import HubProcess
 from tests.postgres import PostgresServer
@@ -21,8 +23,11 @@ def run():
 
 def _seconds(events, database):
     with tempfile.TemporaryDirectory() as scratch:
-        fill(home := Path(scratch, "home"), events // 2, 1, database)
-        with HubProcess(home, database=database, escalate_after_secs=1e7) as hub:
+        with working(home := Path(scratch, "home"), 1, time.time() - 3600) as (_, work):
+            work.chores(events // 2)
+        if database:
+            copy_to_postgres(home, home := Path(scratch, "shared"), database)
+        with HubProcess(home, database=database, **UNHURRIED) as hub:
             token = hub.session(agent_name(0)).token
 
             def export():

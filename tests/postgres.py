@@ -20,25 +20,33 @@ def find_programs():
 
 
 class PostgresServer:
-    """`durable` keeps fsync on, which benchmarks and fault runs need and other tests do not."""
+    """`durable` keeps fsync on, which benchmarks and fault runs need and other tests do not.
 
-    def __init__(self, durable=False):
-        self._programs, self._durable = find_programs(), durable
+    Its databases are thrown away, unless it is given a folder to keep them in.
+    """
+
+    def __init__(self, durable=False, kept_in=None):
+        self._programs, self._durable, self._kept = find_programs(), durable, kept_in is not None
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
-        self._folder = Path(tempfile.mkdtemp(prefix="postbell-postgres-"))
+        self._folder = Path(kept_in or tempfile.mkdtemp(prefix="postbell-postgres-"))
         self._numbers = itertools.count()
         self.port = free_port()
 
     def __enter__(self):
+        self._folder.mkdir(exist_ok=True)
         if self._user:
             shutil.chown(self._folder, self._user)
-        self._run("initdb", "-U", "postbell", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        if not (self._folder / "data").exists():
+            self._run("initdb", "-U", "postbell", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         self.start()
         return self
 
     def __exit__(self, *exception):
-        self.stop(check=False)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        if self._kept:
+            self._run("pg_ctl", "stop", "-w", "-t", "600", "-m", "fast")
+        else:
+            self.stop(check=False)
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(self):
         options = f"-p {self.port} -k '' -h 127.0.0.1" + ("" if self._durable else _THROWAWAY)
