@@ -15,19 +15,20 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Engine, NullPool, create_engine, event
 
+from postbell.store import tsvector
 from postbell.store.database import SEARCH, disk_full, store_lost
 from postbell.wire.errors import Invalid, Unavailable
 
 _WRITE_LOCK = "SELECT pg_advisory_xact_lock(8102661202736475244)"
-# Writes look up a few rows by index, in the order that their joins are written. Left to its statistics, which lag
-# behind a burst of mail, the planner scans a whole table at every link of a chain of gates.
-_BY_INDEX = "SET LOCAL join_collapse_limit = 1; " + "".join(
-    f"SET LOCAL enable_{plan} = off; " for plan in ("seqscan", "hashjoin", "mergejoin", "material")
+# Statements look up rows by index, in the order that their joins are written, as on SQLite. Left to its statistics, the
+# planner scans whole tables for the digest and, after a burst of mail, at every link of a chain of gates.
+_BY_INDEX = "SET join_collapse_limit = 1; " + "".join(
+    f"SET enable_{plan} = off; " for plan in ("seqscan", "hashjoin", "mergejoin", "material")
 )
 # A frozen or unplugged hub must not keep the lock from the others.
 _BEGIN_WRITE = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '4s'; "
-    f"SET LOCAL lock_timeout = '20s'; {_BY_INDEX}{_WRITE_LOCK}"
+    f"SET LOCAL lock_timeout = '20s'; {_WRITE_LOCK}"
 )
 # That timeout misses a hub that froze halfway through sending or reading a statement, so the others evict it.
 _EVICT_FROZEN_HOLDER = (
@@ -83,7 +84,7 @@ class Postgres:
         raw = self.open()
         # Acknowledged means on disk, whatever the server's default; and our statements are too small for JIT.
         raw.execute(
-            "SELECT set_config('jit', 'off', false), set_config('synchronous_commit', "
+            f"{_BY_INDEX}SELECT set_config('jit', 'off', false), set_config('synchronous_commit', "
             "replace(current_setting('synchronous_commit'), 'off', 'on'), false)"
         )
         return PostgresConnection(raw, self._sender)
@@ -223,10 +224,7 @@ class PostgresConnection:
         return b"".join(part for (part,) in self._cursor.execute(sql, (offset + 1, size, sha256), binary=True))
 
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
-        query = " & ".join(f"'{word[:-1]}':*" if word.endswith("*") else f"'{word}'" for word in words)
-        sql = "SELECT seq FROM search WHERE words @@ %s::tsquery AND seq < %s ORDER BY seq DESC LIMIT %s"
-        # Never prepared: a common word and a rare one need different plans.
-        return [seq for (seq,) in self._cursor.execute(sql, (query, before, limit), prepare=False)]
+        return tsvector.search(self._cursor, words, before, limit)
 
 
 def _parse(url: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import msgspec
 from sqlalchemy import Engine, NullPool, create_engine, event
 
 from postbell.files import locked
-from postbell.store import purging
+from postbell.store import fts5, purging
 from postbell.store.database import SEARCH, disk_full, no_room, store_lost
 from postbell.store.mooring import Adrift, Mooring
 from postbell.wire.errors import Conflict, Invalid, Unavailable
@@ -39,7 +39,6 @@ _AWAY = (
 )
 _MEANT_FOR_A_SERVER = re.compile(r"://|^postgres\w*:|^\w+=|^[^/]*:.*@", re.IGNORECASE)
 _LEAST_FREE_BYTES = 256 * 1024
-_MAX_SPELLED_OUT = 256
 _INCREMENTAL = 2
 _LIST = re.compile(r"\bIN :(\w+)")
 
@@ -221,21 +220,7 @@ class SQLiteConnection:
         return b""
 
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
-        match = " AND ".join(self._starting_with(word[:-1]) if word.endswith("*") else f'"{word}"' for word in words)
-        sql = "SELECT rowid FROM search WHERE search MATCH ? AND rowid < ? ORDER BY rowid DESC LIMIT ?"
-        return [seq for (seq,) in self._raw.execute(sql, (match, before, limit))]
-
-    def _starting_with(self, prefix: str) -> str:
-        """FTS5 collects every match of a prefix before giving the first, but reads a few whole words lazily."""
-        self._raw.execute("CREATE VIRTUAL TABLE IF NOT EXISTS temp.vocabulary USING fts5vocab(main, search, instance)")
-        words, start = [prefix], f"{prefix} "
-        while len(words) <= _MAX_SPELLED_OUT:
-            following = self._raw.execute("SELECT term FROM vocabulary WHERE term >= ? LIMIT 1", (start,)).fetchall()
-            if not following or not following[0][0].startswith(prefix):
-                return "(" + " OR ".join(f'"{word}"' for word in words) + ")"
-            words.append(following[0][0])
-            start = f"{words[-1]} "
-        return f'"{prefix}"*'
+        return fts5.search(self._raw, words, before, limit)
 
 
 @functools.lru_cache(maxsize=2048)

@@ -1,4 +1,10 @@
+import itertools
+import random
+
+from postbell.hub.core.paging import LAST_SEQ
+from postbell.hub.mail import listing
 from postbell.hub.upkeep import recovery
+from postbell.store import fts5, tsvector
 
 
 def found(client, text):
@@ -31,3 +37,52 @@ def test_an_index_of_an_earlier_format_is_renewed_step_by_step(hub, monkeypatch)
     hub.advance(1)
     assert found(hub.owner, "20270") == tasks[::-1]
     assert not hub.do(recovery.renew_index)
+
+
+def test_every_way_of_searching_finds_the_same_newest_matches(hub, monkeypatch):
+    for module, limits in (
+        (fts5, {"_FEW_SPELLINGS": 3, "_MOST_SPELLINGS": 8, "_MOST_READ": 20}),
+        (tsvector, {"_SAMPLE": 20, "_MOST_READ": 60, "_MOST_COUNTED": 2, "_POSTINGS_PER_ROW": 2}),
+    ):
+        for name, value in limits.items():
+            monkeypatch.setattr(module, name, value)
+    chance = random.Random(3)
+    kinds = {"all": (1, 30), "half": (0.5, 6), "some": (0.2, 2), "rare": (0.05, 30), "été": (0.3, 12)}
+    mail = {
+        seq: [
+            f"{start}{chance.randrange(spellings)}"
+            for start, (share, spellings) in kinds.items()
+            if chance.random() < share
+        ]
+        + [f"old{seq}"] * (seq < 50)
+        + ["install"]
+        for seq in range(1, 150)
+    }
+    terms = [*(f"{start}*" for start in (*kinds, "old", "none")), "half1", "install"]
+    queries = [query for size in (1, 2) for query in itertools.combinations(terms, size)] + [
+        ("all*", "install", "rare*")
+    ]
+
+    def has(words, term):
+        return any(word.startswith(term[:-1]) if term.endswith("*") else word == term for word in words)
+
+    def compare(act):
+        for seq, words in mail.items():
+            act.tx.index(seq, " ".join(words))
+        for query, (before, limit) in itertools.product(queries, ((LAST_SEQ, 5), (120, 30), (21, 5))):
+            matches = [seq for seq in reversed(mail) if seq < before and all(has(mail[seq], term) for term in query)]
+            assert act.tx.search(query, before, limit) == matches[:limit], (query, before)
+
+    hub.do(compare)
+
+
+def test_a_search_within_a_state_goes_on_through_the_matches_that_are_in_others(hub, monkeypatch):
+    monkeypatch.setattr(listing, "_MATCHES_PER_STEP", 3)
+    monkeypatch.setattr(listing, "_MATCHES_PER_STRIDE", 5)
+    tasks = [hub.owner.send("owner", "Dust" if number == 20 else "Sweep").id for number in range(26)]
+    for number in (0, 19, 20, 22):
+        hub.owner.cancel(tasks[number])
+    path = "/v1/messages?q=sweep&state=cancelled&limit=2"
+    first = hub.http("GET", path).json
+    rest = hub.http("GET", f"{path}&cursor={first['next']}").json
+    assert [item["id"] for item in first["items"] + rest["items"]] == [tasks[22], tasks[19], tasks[0]]

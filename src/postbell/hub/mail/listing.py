@@ -10,6 +10,7 @@ from postbell.wire.base import Page
 from postbell.wire.mail import OPEN_STATES, PRIORITIES, Item, MessageQuery
 
 _MATCHES_PER_STEP = 250
+_MATCHES_PER_STRIDE = 5000
 _NOT_HANDED_OUT = "(reassigned_to IS NULL OR recipient NOT IN (SELECT name FROM pools))"
 """A pool's delivery ends as `cancelled` when it gives the task out, which is no news unless the pool is asked about."""
 
@@ -63,13 +64,16 @@ def _find(act: Act, query: MessageQuery, sender: str | None, to: str | None, bef
     named = act.tx.column("SELECT seq FROM messages WHERE id = :id", id=fold_id(query.q or ""))
     named = named and _newest(act, states, before, 1, named if thread is None else [*{*thread} & {*named}], **filters)
     found: list[int] = []
-    while len(found) < wanted and (matches := act.tx.search(terms, before, max(wanted, _MATCHES_PER_STEP))):
+    step = max(wanted, _MATCHES_PER_STEP)
+    while len(found) < wanted and (matches := act.tx.search(terms, before, step)):
         among = matches if thread is None else [*{*thread} & {*matches}]
         found += _newest(act, states, before, wanted, among, **filters)
-        if len(matches) < _MATCHES_PER_STEP or matches[-1] <= oldest:
+        if len(matches) < step or matches[-1] <= oldest:
             break
         # The index knows neither states nor threads, so leap to the next message that could pass.
         before = max(_newest(act, states, matches[-1], 1, thread), default=0) + 1
+        leapt_far = matches[-1] - before > (matches[0] - matches[-1]) * _MATCHES_PER_STEP / step
+        step = _MATCHES_PER_STEP if leapt_far else _MATCHES_PER_STRIDE
     return found + named
 
 
