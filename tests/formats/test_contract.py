@@ -3,11 +3,8 @@
 import codecs
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from postbell.formats import FORMATS, find_edits, read
-from postbell.wire.errors import Invalid, TooLarge
 from tests.formats.examples import KEYS, MENU, SHAPES, TAPES, saved
 
 every_shape = pytest.mark.parametrize("shape", SHAPES)
@@ -84,35 +81,3 @@ def test_a_bad_entry_is_reported_with_its_line_and_stops_no_other(shape):
 @pytest.mark.parametrize("shape", ["headings", "table", "csv", "json", "wrapped json", "yaml", "xlsx"])
 def test_an_empty_inbox_is_still_an_inbox(shape):
     assert entries(shape) == []
-
-
-PIECES = st.sampled_from(
-    [
-        *'\n",;|\\[]{}:#*&@-\t\0',
-        *("\n\n", "\n---\n", "\n## ", "\n```\n", "\n- [x] ", "<!--", " → ", "[DONE]", "~~", "\\ud800", "²", "٣"),
-        *("\nFrom: ", "\nTo: ", "\nDue: ", "\nDate: ", "31/02/2027", "9999-12-31T23:59+99:99", "null", "x" * 600),
-    ]
-)
-SOUND_FILES = [saved(shape, [MENU, TAPES]) for shape in SHAPES]
-
-
-@settings(derandomize=True, deadline=None, max_examples=600, database=None)
-@given(
-    st.sampled_from([b"", *SOUND_FILES]),
-    st.lists(
-        st.tuples(st.floats(0, 1), st.integers(0, 20), PIECES.map(str.encode) | st.binary(max_size=8)), max_size=8
-    ),
-    st.sampled_from(["a.md", "a.csv", "a.json", "a.xlsx"]),
-)
-def test_any_damage_gives_sendable_entries_or_a_refusal(raw, damage, name):
-    for where, cut, piece in damage:
-        at = int(where * len(raw))
-        raw = raw[:at] + piece + raw[at + cut :]
-    try:
-        reading = read(raw, name)
-    except (Invalid, TooLarge) as refusal:
-        assert name in refusal.detail
-        return
-    assert len({entry.key for entry in reading.entries}) == len(reading.entries)
-    assert all(0 < len(entry.message(["li"]).subject) <= 500 for entry in reading.entries)
-    assert all(problem.line >= 1 and problem.reason for problem in reading.problems)

@@ -4,10 +4,10 @@ import json
 from itertools import count
 
 import yaml
-from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from postbell.formats import read
+from tests.fuzzing import fuzz
 
 # Each @ becomes a word that occurs once in the file. None of these says that its entry is finished.
 SUBJECTS = st.sampled_from(["Mend @", "DONE: @", "✅ @", "Make @ show ✅", "Set @ to [DONE]", "Fixed @", "Re: @ #12"])
@@ -76,14 +76,12 @@ def assert_nothing_lost(template, name):
         assert reported or not [word for word in words if word in line and word not in sent], text
 
 
-@settings(derandomize=True, deadline=None, max_examples=300, database=None)
-@given(st.sampled_from(["# Inbox\n\n", "# Li's mailbox\n\nLeave it here.\n\n", ""]), ENTRIES)
+@fuzz(300, st.sampled_from(["# Inbox\n\n", "# Li's mailbox\n\nLeave it here.\n\n", ""]), ENTRIES)
 def test_no_line_of_a_markdown_entry_is_lost(top, entries):
     assert_nothing_lost(top + "\n\n".join(in_markdown(*entry) for entry in entries) + "\n", "inbox.md")
 
 
-@settings(derandomize=True, deadline=None, max_examples=60, database=None)
-@given(ENTRIES)
+@fuzz(60, ENTRIES)
 def test_no_value_of_a_json_or_yaml_entry_is_lost(entries):
     records = [as_record(*entry) for entry in entries]
     assert_nothing_lost(json.dumps(records, indent=1), "li.json")

@@ -40,3 +40,13 @@ def test_comments_and_trailing_commas_are_kept(text):
 def test_what_cannot_take_the_entry_is_refused(text):
     with pytest.raises(ValueError, match=r"is not|line 1"):
         jsonc.append(text, ["hooks", "Stop"], 1)
+
+
+def test_one_is_not_true_and_an_object_has_no_list_entries_to_remove():
+    assert jsonc.put('{"trust": 1}', ["trust"], True) == '{"trust": true}'
+    assert json.loads(jsonc.append('{"list": [1]}', ["list"], True))["list"][1] is True
+    assert jsonc.remove('{"list": {"mine": 1}}', ["list"], lambda entry: True) == '{"list": {"mine": 1}}'
+
+
+def test_emptying_a_key_that_is_given_twice_does_not_bring_back_the_earlier_value():
+    assert json.loads(jsonc.remove('{"a": {"old": 1}, "a": {"ours": 1}}', ["a", "ours"])) == {"a": {}}

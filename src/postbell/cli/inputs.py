@@ -20,6 +20,7 @@ from postbell.wire.errors import Invalid, TooLarge
 
 _STDIN_PATIENCE_SECS = 1.0
 _STDIN_READ = "postbell.stdin_read"
+_NO_SUCH_NAME = "no file can have that name"
 
 
 def read_body(text: str | None, file: str | None, attach: Sequence[str] = ()) -> str:
@@ -84,6 +85,8 @@ def require_attachable(file: str) -> None:
         status = Path(file).stat()
     except OSError as error:
         raise _unreadable(file, error.strerror) from None
+    except ValueError:
+        raise _unreadable(repr(file), _NO_SUCH_NAME) from None
     if (is_folder := stat.S_ISDIR(status.st_mode)) or not os.access(file, os.R_OK):
         raise _unreadable(file, os.strerror(errno.EISDIR if is_folder else errno.EACCES))
     if status.st_size > MAX_ATTACHMENT_BYTES:
@@ -108,6 +111,8 @@ def read_bytes(file: str, limit: int) -> bytes:
             return stream.read(limit + 1)
     except OSError as error:
         raise _unreadable(file, error.strerror) from None
+    except ValueError:
+        raise _unreadable(repr(file), _NO_SUCH_NAME) from None
 
 
 def _unreadable(file: str, cause: str | None) -> Invalid:

@@ -34,7 +34,9 @@ def put(text: str, path: Sequence[str], value: object) -> str:
     nodes = _walk(text, path)
     if len(nodes) > len(path):
         old = nodes[-1]
-        return text if old.value == value else text[: old.start] + _dump(text, value, len(path)) + text[old.end :]
+        if _same(old.value, value):
+            return text
+        return text[: old.start] + _dump(text, value, len(path)) + text[old.end :]
     key, *deeper = path[len(nodes) - 1 :]
     for name in reversed(deeper):
         value = {name: value}
@@ -47,20 +49,34 @@ def append(text: str, path: Sequence[str], value: object) -> str:
         return put(text, path, [value])
     if not isinstance(nodes[-1].value, list):
         raise ValueError(f"`{'.'.join(path)}` is not a list")
-    return text if value in nodes[-1].value else _insert(text, nodes[-1], _dump(text, value, len(nodes)), len(nodes))
+    if any(_same(entry, value) for entry in nodes[-1].value):
+        return text
+    return _insert(text, nodes[-1], _dump(text, value, len(nodes)), len(nodes))
 
 
 def remove(text: str, path: Sequence[str], entries: Callable[[Any], bool] | None = None) -> str:
     """Take out the key, or the chosen entries of its list, and whatever that leaves empty."""
     while text.strip() and len(nodes := _walk(text, path)) > len(path):
         if entries:
-            if not (chosen := [child for child in nodes[-1].children if entries(child.value)]):
+            listed = nodes[-1].children if isinstance(nodes[-1].value, list) else []
+            if not (chosen := [child for child in listed if entries(child.value)]):
                 break
             nodes.append(chosen[0])
-        while len(nodes) > 2 and len(nodes[-2].children) == 1 and not _has_comment(text, nodes[-2]):
+        while len(nodes) > 2 and _goes_with_its_entry(text, nodes[-2], nodes[-3]):
             nodes.pop()
         text = _cut(text, nodes[-2], nodes[-1])
     return text
+
+
+def _same(one: object, other: object) -> bool:
+    """To Python, 1 equals true."""
+    return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
+
+
+def _goes_with_its_entry(text: str, node: _Node, parent: _Node) -> bool:
+    """Not if its key is given twice: the earlier value would come into force."""
+    alone = sum(sibling.key == node.key for sibling in parent.children) == 1
+    return alone and len(node.children) == 1 and not _has_comment(text, node)
 
 
 def _has_comment(text: str, parent: _Node) -> bool:
@@ -92,7 +108,12 @@ def _skip(text: str, at: int) -> int:
 
 def _parse(text: str, start: int, depth: int) -> _Node:
     if (closer := _CLOSERS.get(text[start : start + 1])) is None:
-        value, end = json.JSONDecoder().raw_decode(text, start)
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start)
+        except json.JSONDecodeError:
+            raise
+        except ValueError:
+            raise json.JSONDecodeError("Number too long", text, start) from None
         return _Node(start, end, value)
     if depth > _DEEPEST:
         raise json.JSONDecodeError("Nested too deeply", text, start)

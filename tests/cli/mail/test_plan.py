@@ -49,6 +49,9 @@ def test_a_plan_as_people_save_it_is_checked_sent_and_shown_as_a_tree(hub, cli, 
         ('due = "2h"', 'due = "soonish"', "Task '1'"),
         ('attach = "lexer.md"', 'attach = "gone.md"', "gone.md"),
         ("[[Task]]", "[Task]", "not valid TOML"),
+        ('due = "2h"', "due = 0001-01-01T00:00:00+01:00", "is not a time"),
+        ('lexer.md"\ndue', '\\u0000"\ndue', "no file can have that name"),
+        ("Subject =", "task = 1\nSubject =", "given twice"),
     ],
 )
 def test_a_mistake_in_the_file_is_named_and_nothing_is_sent(hub, cli, plan, right, wrong, saying):

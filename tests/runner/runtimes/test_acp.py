@@ -109,6 +109,7 @@ def test_a_failure_is_classified_as_for_any_runtime(turn, event, trouble):
         ({"kind": "read", "locations": [{"path": "notes.md"}]}, "read"),
         ({"kind": "edit", "content": [{"type": "diff", "path": "notes.md"}]}, "edit"),
         ({"kind": "edit", "locations": [{"path": "../agent.toml"}]}, "anything"),
+        ({"kind": "edit", "locations": [{"path": "a\0"}]}, "anything"),
         ({"kind": "edit"}, "anything"),
         ({"title": "postbell_done", "kind": "execute"}, "anything"),
         ({"title": "mcp__wiki__delete"}, "anything"),

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +93,7 @@ def _spelled(written: dict[str, Any]) -> dict[str, Any]:
     for key, value in written.items():
         if (name := key.lower().replace("-", "_")) not in fields:
             fields[name] = value
-        elif isinstance(value, list) and name == "task":
+        elif name == "task" and isinstance(value, list) and isinstance(fields[name], list):
             fields[name] = [*fields[name], *value]
         else:
             raise Invalid(f"`{name}` is given twice. Remove one.")
@@ -104,8 +104,6 @@ def _spelled(written: dict[str, Any]) -> dict[str, Any]:
 
 def _time(name: str, value: object) -> datetime | float:
     """A distance stays one, so that the same file is the same request when a lost answer makes it run again."""
-    if isinstance(value, datetime):
-        return value.astimezone(UTC)
     text = value.isoformat() if isinstance(value, date) else str(value)
     try:
         return read_duration(text.lower().removeprefix("in ").removeprefix("+")) or when(end_of_day=name == "due")(text)

@@ -19,8 +19,14 @@ def permits(plan: Plan, call: Event, workspace: Path) -> bool:
     if kind not in {"mail": (), "read": _LOOKING, "edit": _LOOKING + _EDITING}[plan.allowance]:
         return False
     paths = [path for place in (*items(call, "locations"), *items(call, "content")) if (path := text(place, "path"))]
-    inside = all(Path(os.path.realpath(workspace / path)).is_relative_to(workspace.resolve()) for path in paths)
-    return inside and (bool(paths) or kind in _LOOKING)
+    return all(_is_inside(workspace, path) for path in paths) and (bool(paths) or kind in _LOOKING)
+
+
+def _is_inside(workspace: Path, path: str) -> bool:
+    try:
+        return Path(os.path.realpath(workspace / path)).is_relative_to(workspace.resolve())
+    except ValueError:  # It holds a NUL or half a surrogate pair, and so names no file.
+        return False
 
 
 def is_mail(plan: Plan, call: Event) -> bool:
