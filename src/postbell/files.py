@@ -141,9 +141,13 @@ def parse_toml(text: str, path: object) -> dict[str, Any]:
     import tomllib
 
     try:
-        return tomllib.loads(text)
+        document = tomllib.loads(text)
+        repr(document)  # A message may quote any value, and Python will not print a number of thousands of digits.
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         pasted = any(mark in text for mark in "\u00a0\u2018\u2019\u201c\u201d")
         advice = "It holds curly quotes or no-break spaces: retype them." if pasted else "Fix that line and save it."
         advice = "Save it as UTF-8." if "\0" in text else advice
         raise Invalid(f"{path} is not valid TOML: {error}. {advice}", "bad_config") from None
+    except ValueError:
+        raise Invalid(f"{path} has a number that is too long. Put it in quotes.", "bad_config") from None
+    return document

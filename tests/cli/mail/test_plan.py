@@ -51,6 +51,8 @@ def test_a_plan_as_people_save_it_is_checked_sent_and_shown_as_a_tree(hub, cli, 
         ("[[Task]]", "[Task]", "not valid TOML"),
         ('due = "2h"', "due = 0001-01-01T00:00:00+01:00", "is not a time"),
         ('lexer.md"\ndue', '\\u0000"\ndue', "no file can have that name"),
+        pytest.param("key = 1", f"key = {'9' * 5000}", "too long", id="decimal"),
+        pytest.param("key = 1", f"key = 0x{'f' * 5000}", "too long", id="hexadecimal"),
         ("Subject =", "task = 1\nSubject =", "given twice"),
     ],
 )
