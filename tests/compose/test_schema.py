@@ -4,6 +4,7 @@ import shutil
 import zipfile
 
 import pytest
+from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 from sqlmodel import SQLModel
 
@@ -168,3 +169,7 @@ def test_a_kept_backup_restores_into_either_store(make_hub, new_store, command, 
     assert command("restore", STORES / revision / "backup.zip", database=url).code == 0
     expected = json.loads((STORES / revision / "expected.json").read_bytes())
     read_whole(make_hub(database=url, now=expected["now"]), expected)
+
+
+def test_the_names_of_the_migrations_files_give_their_order():
+    assert schema.revisions() == [one.revision for one in ScriptDirectory(schema.MIGRATIONS).walk_revisions()][::-1]

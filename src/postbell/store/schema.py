@@ -1,20 +1,16 @@
-"""Bringing a store's schema up to this program's, with Alembic."""
+"""Bringing a store's schema up to this program's, with Alembic. A store that is up to date never loads it."""
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, MetaData, Table, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from postbell import __version__
 from postbell.store.database import SEARCH, Database
-from postbell.wire.errors import Conflict, Invalid
+from postbell.wire.errors import Conflict, Invalid, PostbellError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -26,7 +22,7 @@ def revisions() -> list[str]:
 
 @functools.cache
 def _revisions_in(folder: Path) -> list[str]:
-    return [script.revision for script in ScriptDirectory(folder).walk_revisions()][::-1]
+    return sorted(script.name.partition("_")[0] for script in folder.glob("versions/[0-9]*_*.py"))
 
 
 @contextmanager
@@ -35,16 +31,32 @@ def _locked(database: Database) -> Iterator[Connection]:
         with database.engine().begin() as connection:
             yield connection
     except DBAPIError as error:
-        cause = error.orig if isinstance(error.orig, Exception) else error
-        raise database.outage(cause) or Invalid(
-            f"The database cannot be set up: {str(cause).strip()}. "
-            "Give Postbell a database of its own, in which it may create tables.",
-            "bad_config",
-        ) from None
+        raise _unusable(database, error.orig if isinstance(error.orig, Exception) else error) from None
+
+
+def _unusable(database: Database, cause: Exception) -> PostbellError:
+    return database.outage(cause) or Invalid(
+        f"The database cannot be set up: {str(cause).strip()}. "
+        "Give Postbell a database of its own, in which it may create tables.",
+        "bad_config",
+    )
+
+
+def _is_at(database: Database, revision: str) -> bool:
+    """A quick look, which waits for no hub that is migrating. Where it says no, `revision_of` has the last word."""
+    try:
+        connection = database.connect()
+    except database.error as error:
+        raise _unusable(database, error) from None
+    with closing(connection), suppress(database.error):
+        return [*connection.run("SELECT version_num FROM alembic_version", {})] == [(revision,)]
+    return False
 
 
 def revision_of(database: Database) -> str | None:
     """The store's schema, or None if it is empty. A schema newer than this program's is refused."""
+    from alembic.runtime.migration import MigrationContext
+
     with _locked(database) as connection:
         revision = MigrationContext.configure(connection).get_current_revision()
     require_known(revision)
@@ -62,8 +74,8 @@ def require_known(revision: str | None) -> None:
 
 def upgrade(database: Database, *, to: str = "head", before_change: Callable[[str], None] | None = None) -> None:
     """Migrate in one transaction. `before_change` gets the old revision of a store that already has one."""
-    revision = revision_of(database)
-    if revision == (revisions()[-1] if to == "head" else to):
+    wanted = revisions()[-1] if to == "head" else to
+    if _is_at(database, wanted) or (revision := revision_of(database)) == wanted:
         return
     if revision is not None and before_change is not None:
         before_change(revision)
@@ -83,6 +95,9 @@ def tables_at(revision: str) -> dict[str, Table]:
 
 
 def _migrate(connection: Connection, to: str) -> None:
+    from alembic import command
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, to)
