@@ -9,12 +9,14 @@ from postbell.store import sqlite
 from tests.command_line import run_command
 from tests.harness import HubProcess, ThreadHub
 from tests.postgres import PostgresServer, find_programs
+from tests.spare_stores import SpareStore, migrate_empty_files_once
 
 
 def pytest_configure():
     # No test cuts the power, so hubs on a thread need not wait for the disk. Hubs started as processes still do.
     sqlite._PRAGMAS = (*sqlite._PRAGMAS, "synchronous = OFF")
     gc.set_threshold(50_000, 20, 20)
+    migrate_empty_files_once()
 
 
 def pytest_collection_finish():
@@ -54,6 +56,18 @@ def postgres():
         pytest.skip("PostgreSQL's server is not installed (initdb was not found)")
     with PostgresServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def spare_store(postgres):
+    return SpareStore(postgres)
+
+
+@pytest.fixture
+def postgres_store(spare_store):
+    """The URL of an empty PostgreSQL store that is migrated already."""
+    with spare_store.lent() as url:
+        yield url
 
 
 @pytest.fixture

@@ -19,6 +19,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import uvloop
+
 from postbell.client import Client
 from postbell.wire.audit import AuditQuery
 from postbell.wire.errors import PostbellError, Unavailable
@@ -26,13 +28,13 @@ from postbell.wire.errors import PostbellError, Unavailable
 POSTBELL = [sys.executable, "-m", "postbell"]
 
 
-def eventually(check, timeout=30, pause=0.02):
-    """Poll until `check` returns something true, and return that."""
-    deadline = time.monotonic() + timeout
+def eventually(check, timeout=30, pause=None):
+    """Poll until `check` returns something true, and return that. With no `pause`, it slows as time passes."""
+    began = time.monotonic()
     while not (result := check()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise AssertionError(f"still {result!r} after {timeout} s")
-        time.sleep(pause)
+        time.sleep(pause or min(max(0.02, waited / 8), 0.25))
     return result
 
 
@@ -163,7 +165,7 @@ class ThreadHub(Team):
             except Exception as error:
                 started.set_exception(error)
 
-        self._thread = threading.Thread(target=asyncio.run, args=(serve(),), daemon=True)
+        self._thread = threading.Thread(target=uvloop.run, args=(serve(),), daemon=True)
         self._thread.start()
         try:
             served = started.result(90)

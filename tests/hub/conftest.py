@@ -3,28 +3,14 @@ import re
 
 import pytest
 
-from postbell.compose.home import open_database
-from postbell.store import schema
 from postbell.store.transaction import Transaction
 from tests.hub.service import chat_service
-
-
-@pytest.fixture(scope="session")
-def migrated_template(postgres):
-    url = postgres.new_database()
-    schema.upgrade(open_database(url))
-    return url.rpartition("/")[2]
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request):
     """The hub's rules are the same on both stores, so every test here runs on each."""
-    if request.param == "sqlite":
-        yield None
-        return
-    postgres = request.getfixturevalue("postgres")
-    yield (url := postgres.new_database(request.getfixturevalue("migrated_template")))
-    postgres.drop(url)  # Hundreds of them would add up to gigabytes that the disk must write.
+    return request.getfixturevalue("postgres_store") if request.param == "postgresql" else None
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ DAY = 86400
 @pytest.fixture
 def database(request):
     on_postgres = getattr(request, "param", None) == "postgresql"
-    return request.getfixturevalue("postgres").new_database() if on_postgres else None
+    return request.getfixturevalue("postgres_store") if on_postgres else None
 
 
 def needs(visitor):

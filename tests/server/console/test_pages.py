@@ -23,7 +23,7 @@ def in_order(text, *parts):
 class TestOnBothStores:
     @pytest.fixture(params=["sqlite", "postgresql"])
     def database(self, request):
-        return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+        return request.getfixturevalue("postgres_store") if request.param == "postgresql" else None
 
     def test_every_page_tells_the_story(self, hub, story):
         owner = Visitor(hub)
