@@ -13,6 +13,8 @@ from postbell.runner.repos.mirror import Mirror
 
 FOLDER = "repo"
 
+# Many people have these in their own ignore file, which the runner does not read, and not in the repository's.
+_LITTER = "__pycache__/\n.DS_Store\n"
 _NAME_THE_TASK = '#!/bin/sh\nexec git interpret-trailers --in-place --if-exists addIfDifferent --trailer "{}" "$1"\n'
 
 
@@ -22,7 +24,10 @@ class Clone:
         self._mirror = mirror
         self._index = mirror.folder / "clone.index"
         self._installed = mirror.folder / "info" / "exclude"
+        self._litter = mirror.folder / "info" / "litter"
         env = {**mirror.git.env, "GIT_WORK_TREE": str(self.folder), "GIT_INDEX_FILE": str(self._index)}
+        env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.excludesFile"}
+        env |= {"GIT_CONFIG_VALUE_0": str(self._litter)}
         self._git = replace(mirror.git, folder=self.folder, env=env)
         self._as_given: dict[str, bytes] = {}
         """The files that say where the clone's HEAD is, as they were made."""
@@ -41,6 +46,8 @@ class Clone:
             # It is not from this mirror, so it may be somebody's only copy.
             self.folder.rename(self.folder.with_name(f"{FOLDER}.{os.urandom(3).hex()}"))
             self.folder.mkdir()
+        if not _holds(self._litter, _LITTER.encode()):
+            self._litter.write_text(_LITTER)
         self._read_tree("-u", commit)
         spared = ["-x", *(f"--exclude={pattern}" for pattern in self._patterns())] if fresh else []
         self._git("clean", "-ffdq", *spared)
@@ -103,7 +110,7 @@ class Clone:
             f"refs/heads/postbell/{task}": f"{commit}\n",
             f"refs/heads/{mirror.repo.branch}": f"{base}\n",
             "objects/info/alternates": f"{mirror.folder / 'objects'}\n",
-            "info/exclude": "\n".join(self._patterns()) + "\n",
+            "info/exclude": _LITTER + "\n".join(self._patterns()) + "\n",
             "hooks/commit-msg": _NAME_THE_TASK.format(f"Postbell-Task: {task}"),
         }
         remove(folder)

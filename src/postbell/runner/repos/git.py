@@ -53,7 +53,7 @@ class Git:
         if process.returncode not in fine:
             lines = complaint.decode(errors="replace").splitlines()
             said = " ".join(line.strip() for line in lines if line.strip() and not line.startswith("hint:"))
-            raise GitFailed(f"git says: {clip(said, 2000) or f'exit status {process.returncode}'}")
+            raise GitFailed(f"git says: {clip(said, 2000).removesuffix('.') or f'exit status {process.returncode}'}.")
         return process.returncode, output
 
     def _follow(self, process: Popen[bytes], stdin: bytes) -> tuple[bytes, bytes]:
