@@ -16,7 +16,7 @@ def test_work_lands_once_it_passes_and_the_next_task_starts_from_it(shop):
     shop.coder(repo='setup = ["sh", "-c", "mkdir -p deps; echo x >> deps/runs"]')
     shop.team.start()
     first = shop.send("echo a > a; git add a; git commit -m 'Add a'; touch broken", "test -e a; rm broken")
-    second = shop.send("cp a b", after=[first])
+    second = shop.send("cp a b; mkdir __pycache__; touch __pycache__/b.pyc .DS_Store", after=[first])
     shop.finish(first, second)
     assert shop.landed() == [first, second]
     assert shop.files() == {"a", "b", "price.txt", "notes.txt"}
@@ -26,6 +26,7 @@ def test_work_lands_once_it_passes_and_the_next_task_starts_from_it(shop):
     assert {f"li Add a {first}", f"li Change the shop {second}"} <= set(log.splitlines())
     assert (shop.team.agents / "li/workspace/repo/deps/runs").read_text() == "x\n" * 3
     assert shop.branches() == []
+    assert [gate.kind for gate in shop.owner.show(second).gates if gate.state == "open"] == []
 
 
 @pytest.mark.parametrize(

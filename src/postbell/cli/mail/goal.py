@@ -36,7 +36,7 @@ def follow(client: Client, goal: Goal) -> None:
             print_json(goal)
         for part in () if wants_json() else moved:
             line = f"{part.id}  {part.standing:9}  {', '.join(part.to)}  {part.subject}"
-            say(one_line(f"{part.updated_at.astimezone():%H:%M:%S}  " + ": ".join(filter(None, (line, _cause(part))))))
+            say(one_line(time.strftime("%H:%M:%S  ") + ": ".join(filter(None, (line, _cause(part))))))
     if goal.parts and not wants_json():
         say(_tally(goal), bold=True)
 

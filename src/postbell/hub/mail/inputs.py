@@ -19,6 +19,7 @@ _JOB_STATES = {"running": "claimed", "completed": "done", "cancelled": "cancelle
 
 def views(act: Act, rows: Sequence[GateRow], room: int) -> list[Gate]:
     """The results share `room` characters of text. Showing a target itself gives the whole of it."""
+    rows = [gate for gate in rows if gate.active or gate.kind != "commit"]  # It has no result to be kept for.
     shared = [gate.target for gate in rows if gate.shared]
     results = _results(act, shared) if shared else []
     chars = max(_MIN_TEXT_CHARS, room // max(1, len(results)))

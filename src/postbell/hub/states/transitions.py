@@ -300,7 +300,8 @@ def _leave_blocks(act: Act, moves: Sequence[_Move]) -> None:
             for review in (get_message(act, target) for target in names_in(before.waiting_on)):
                 unfinished = "WHERE seq = :seq AND closed_at IS NULL"
                 for delivery in act.tx.select(DeliveryRow, unfinished, seq=review.seq) if review else ():
-                    withdraw(act, delivery, f"{before.message}, which this reviews, is {after.state}.")
+                    now = "reassigned" if after.reassigned_to else after.state
+                    withdraw(act, delivery, f"{before.message}, which this reviews, is {now}.")
         if before.block_note != after.block_note:
             _withdraw_unread(act, before.block_note, f"{before.message} is no longer blocked on this.")
         for target in {*names_in(before.held_by)} - {*names_in(after.held_by)}:
