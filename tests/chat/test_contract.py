@@ -379,6 +379,9 @@ def test_the_commands_try_the_tokens_and_never_show_or_store_them(service, hub, 
     service.say(ANN, cli("chat", "link").out.splitlines()[2].strip())
     service.sees("You are linked as owner")
     assert "owner" in cli("chat", "list").out
+    service.say(ANN, "status")
+    service.sees("Waiting for you")
+    assert f"in chat {service.private(ANN)}" in cli("audit", "--action", "chat").out
     assert not any(b"s3cret" in file.read_bytes() for file in hub.home.glob("postbell.db*"))
     cli("chat", "remove", service.name)
     assert "There is no bot" in cli("chat", "list").out

@@ -254,6 +254,18 @@ def test_keep_days_erases_old_closed_mail_and_gives_its_space_back(make_hub, dat
     assert sum(path.stat().st_size for path in hub.home.glob("postbell.db*")) < 2_000_000
 
 
+@pytest.mark.parametrize("database", [None])
+def test_keep_days_gives_back_the_space_of_mail_that_is_smaller_than_a_page(make_hub):
+    hub = make_hub(keep_days=1)
+    li = hub.agent("li")
+    li.done_notes([hub.owner.send("li", "Note", "word " * 500, kind="note").id for _ in range(40)])
+    pages = "SELECT count(*) FROM dbstat WHERE name = 'messages'"
+    before = hub.do(lambda act: act.tx.value(pages))
+    hub.jump(2 * DAY)
+    hub.run(retention.expire(hub.hub))
+    assert hub.do(lambda act: act.tx.value(pages)) < before / 4
+
+
 def test_the_hub_expires_mail_by_itself(make_hub, monkeypatch):
     monkeypatch.setattr(retention, "_LOOK_SECS", 0.05)
     hub = make_hub(keep_days=1)

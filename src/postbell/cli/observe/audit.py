@@ -101,6 +101,10 @@ def _task_row(task: FinishedTask) -> tuple[str, ...]:
 def _gist(event: Event) -> str:
     detail = event.detail
     said = next((detail[key] for key in ("summary", "reason", "note", "text") if detail.get(key)), None)
+    if event.action == "chat":
+        said = f"{detail['command']} by {detail['service']} account {detail['account']}, in chat {detail['chat']}"
+    elif "keep_days" in detail:
+        said = f"closed for over {detail['keep_days']:g} days"
     plain = ", ".join(f"{key} {value}" for key, value in detail.items() if isinstance(value, str | int) and value)
     parts = [
         f"{event.count} times:" if event.count > 1 else None,

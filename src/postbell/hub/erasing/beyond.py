@@ -7,22 +7,24 @@ from postbell.hub.core.operation import Act
 from postbell.hub.erasing import remains
 from postbell.hub.erasing.reach import Reach
 from postbell.hub.mail.messages import deliveries_of
-from postbell.store.tables.mail import MessageRow, ScheduleRow
+from postbell.hub.states import breakers
+from postbell.store.tables.mail import DeliveryRow, MessageRow, ScheduleRow
+from postbell.store.tables.runs import AgentRow
 from postbell.wire.erasure import ERASED
 
 _MOST_JOBS = 20
 
 
 def places(act: Act, reach: Reach, root: MessageRow, store: str) -> list[str]:
-    return [*_outside(act, reach, root, store), *_left_to_the_admin(act, reach)]
+    return [*_outside(act, root, store), *_left_to_the_admin(act, reach)]
 
 
-def _outside(act: Act, reach: Reach, root: MessageRow, store: str) -> Iterator[str]:
+def _outside(act: Act, root: MessageRow, store: str) -> Iterator[str]:
     from postbell.hub.work import delegation  # A hub starts without A2A.
 
     yield "Backups, exports and downloads that were saved elsewhere."
     yield "What agents kept: their runtimes' conversations and providers' logs, their own notes and commits."
-    if root.kind == "task" and (reach.runs or any(delivery.change for delivery in deliveries_of(act, root.seq))):
+    if root.kind == "task" and any(_may_have_commits(act, delivery) for delivery in deliveries_of(act, root.seq)):
         yield (
             "Any git commits for it that landed, or that other work builds on. They have its subject, and "
             f"`git log --all --grep {root.id}` finds them. Runners delete its postbell/{root.id}/ branches, "
@@ -36,6 +38,12 @@ def _outside(act: Act, reach: Reach, root: MessageRow, store: str) -> Iterator[s
         yield f"Files that people wrote or changed in {location} (bridge {name}), and its version history and trash."
     if store == "postgresql":
         yield "PostgreSQL's write-ahead log, replicas and dumps, and its free space until `VACUUM FULL`."
+
+
+def _may_have_commits(act: Act, delivery: DeliveryRow) -> bool:
+    agent = act.tx.get(AgentRow, delivery.recipient)
+    spec = breakers.spec_of(agent) if agent else None
+    return bool(delivery.change or (spec and spec.repo))
 
 
 def _left_to_the_admin(act: Act, reach: Reach) -> Iterator[str]:
