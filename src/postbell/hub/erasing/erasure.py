@@ -13,7 +13,7 @@ from postbell.hub.erasing import reach as reaching
 from postbell.hub.erasing.reach import Reach
 from postbell.hub.erasing.sealed import Eraser, Work
 from postbell.hub.hub import Hub
-from postbell.hub.mail.messages import deliveries_of, find_message
+from postbell.hub.mail.messages import deliveries_of, find_message, is_erased
 from postbell.hub.runs import runners
 from postbell.hub.work import directing, schedules
 from postbell.store.tables.mail import MessageRow
@@ -83,9 +83,28 @@ async def carry_out(hub: Hub, eraser: Eraser, write: Callable[[Work], Awaitable[
         await write(work)
     for seq in (*reach.quoting, *sorted(reach.whole, reverse=True)):
         for work in await hub.read_unchecked(eraser.of_message, seq):
-            await write(work)
+            is_root = reach.root and seq == reach.root.seq and seq in reach.whole
+            await write(partial(_with_newcomers, work=work, eraser=eraser, changed=changed) if is_root else work)
             changed.add(seq)
     return changed
+
+
+def _with_newcomers(act: Act, *, work: Work, eraser: Eraser, changed: set[int]) -> None:
+    """Once the root has lost a text, no repeat could recognise it. So what has quoted it meanwhile goes with it."""
+    work(act)
+    assert eraser.reach.root
+    root = act.tx.need(MessageRow, eraser.reach.root.seq)
+    late = reaching.of_newcomers(act, eraser.reach, root)
+    if not (late.whole or late.quoting or late.runs):
+        return
+    catching_up = Eraser(late, eraser.grounds)
+    for step in (*remains.steps_for_newcomers(act, late), *catching_up.of_other_events(act)):
+        step(act)
+    for seq in (*late.quoting, *late.whole):
+        for step in catching_up.of_message(act, seq) if seq != root.seq or is_erased(root) else ():
+            step(act)
+            changed.add(seq)
+    eraser.reach.whole |= late.whole
 
 
 async def purge(hub: Hub, deadline: float = float("inf")) -> bool:

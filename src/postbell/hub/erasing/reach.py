@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from postbell.hub.audit.blanked import detail_of
+from postbell.hub.core import chain
 from postbell.hub.core.operation import Act
 from postbell.hub.core.paging import LAST_SEQ
 from postbell.hub.erasing.quotes import Quotes
@@ -24,6 +25,8 @@ _FOR_EVER = 1e12
 _IDS_PER_QUERY = 50
 _MOST_MENTIONS = 10_000
 _MOST_LISTED = 20
+_COMMIT_SECS = 5
+"""How much older than a snapshot a write may be that it does not show."""
 
 
 @dataclass
@@ -43,11 +46,13 @@ class Reach:
     runs: set[str] = field(default_factory=set)
     unheard: set[str] = field(default_factory=set)
     """Other runs and jobs that may yet report the text, when the hub can no longer recognise it."""
+    surveyed: tuple[int, float] = (0, 0)
+    """The audit's last event when this was worked out, and the time."""
 
 
 def of_message(act: Act, root: MessageRow) -> Reach:
     reach = Reach(Quotes(() if is_erased(root) else _texts(act, root)), root.created_at, root=root)
-    reach.whole = {root.seq: root.id}
+    reach.whole, reach.surveyed = {root.seq: root.id}, (chain.head(act.tx)[0], act.now)
     reach.files = {*act.tx.column("SELECT attachment FROM attachment_uses WHERE seq = :seq", seq=root.seq)}
     below = {root.id}
     for seq in () if is_erased(root) else _later_in_thread(act, root):
@@ -59,6 +64,21 @@ def of_message(act: Act, root: MessageRow) -> Reach:
     reach.unheard = set() if is_erased(root) else {*_unheard(act, reach, act.now)}
     reach.quoting = {seq: id for seq, id in _near(act, reach, root).items() if seq not in reach.whole}
     return reach
+
+
+def of_newcomers(act: Act, reach: Reach, root: MessageRow) -> Reach:
+    """Only what has been sent, changed or started since the survey, which is little enough for the writer."""
+    head, at = reach.surveyed
+    late = Reach(reach.quotes, at - _COMMIT_SECS, root=root, whole=dict(reach.whole), files=reach.files)
+    for seq in (seq for seq in _later_in_thread(act, root) if seq > head):
+        if (reply := act.tx.need(MessageRow, seq)).reply_to in late.whole.values() and _goes_with(act, late, reply):
+            late.whole[seq] = reply.id
+    _add_work(act, late, late.since)
+    others = "SELECT DISTINCT message_seq FROM audit_events WHERE seq > :head AND action || '' <> 'erase'"
+    moved = {*act.tx.column(others, head=head)}
+    late.quoting = {seq: id for seq, id in _near(act, late, root).items() if seq in moved and seq not in late.whole}
+    late.whole = {seq: id for seq, id in late.whole.items() if seq in moved}
+    return late
 
 
 def of_stragglers(act: Act, reach: Reach, root: MessageRow, since: float, blanked_at: float) -> Reach:
@@ -133,8 +153,8 @@ def _goes_with(act: Act, reach: Reach, reply: MessageRow) -> bool:
     return about in reach.whole.values()
 
 
-def _add_work(act: Act, reach: Reach) -> None:
-    ids, between = [*reach.whole.values()], {"since": reach.since - DAY, "until": reach.until}
+def _add_work(act: Act, reach: Reach, started_since: float | None = None) -> None:
+    ids, between = [*reach.whole.values()], {"since": started_since or reach.since - DAY, "until": reach.until}
     reach.jobs = {job.id for job in act.tx.select(JobRow, "WHERE message IN :ids OR result IN :ids", ids=ids)}
     given = "(messages || shown || coalesce(lead, ''))"
     reach.runs = {

@@ -38,7 +38,17 @@ def edited(row: Any, columns: Iterable[str], edit: Edit) -> dict[str, str]:
 
 
 def steps(act: Act, reach: Reach) -> list[Callable[[Act], object]]:
-    found = [change for change in (*_of_mail(act, reach), *_of_work(act, reach), *_replays(act, reach)) if change[1]]
+    older = _replays(act, reach, reach.since - (DAY if reach.files else 0))
+    return _in_steps(reach, (*_of_mail(act, reach), *_of_its_work(act, reach), *_of_other_work(act, reach), *older))
+
+
+def steps_for_newcomers(act: Act, reach: Reach) -> list[Callable[[Act], object]]:
+    """As `steps`, without the searches that grow with the store."""
+    return _in_steps(reach, (*_of_mail(act, reach), *_of_its_work(act, reach), *_replays(act, reach, reach.since)))
+
+
+def _in_steps(reach: Reach, changes: Iterable[Change]) -> list[Callable[[Act], object]]:
+    found = [change for change in changes if change[1]]
     parts = portions.cut(found, lambda change: 2 + sum(map(len, change[1].values())) // _CHARS_PER_UNIT)
     silenced = portions.cut([*reach.jobs | reach.runs | reach.unheard], lambda _: portions.MOVE)
     return [
@@ -64,18 +74,21 @@ def _of_mail(act: Act, reach: Reach) -> Iterator[Change]:
             yield row, edited(row, [column], blank if getattr(row, "seq", None) in reach.whole else unquote)
 
 
-def _of_work(act: Act, reach: Reach) -> Iterator[Change]:
-    quotes, ids = reach.quotes, [*reach.whole.values(), *reach.quoting.values()]
-
-    def unquote(text: str) -> str:
-        return quotes.without_quotes(text) if any(id in text for id in ids) else quotes.without_secrets(text)
-
+def _of_its_work(act: Act, reach: Reach) -> Iterator[Change]:
     for id in reach.jobs:
         job = act.tx.need(JobRow, id)
         yield job, edited(job, ("summary", "command", "progress", "note", "summary_text"), blank)
     for id in reach.runs:
         run = act.tx.need(RunRow, id)
-        yield run, edited(run, ["note"], blank) | edited(run, ("cause", "stopping"), quotes.without_quotes)
+        yield run, edited(run, ["note"], blank) | edited(run, ("cause", "stopping"), reach.quotes.without_quotes)
+
+
+def _of_other_work(act: Act, reach: Reach) -> Iterator[Change]:
+    quotes, ids = reach.quotes, [*reach.whole.values(), *reach.quoting.values()]
+
+    def unquote(text: str) -> str:
+        return quotes.without_quotes(text) if any(id in text for id in ids) else quotes.without_secrets(text)
+
     if reach.root is None:
         return
     # Any run may have printed an inbox, or what its conversation remembers.
@@ -93,10 +106,10 @@ def _of_work(act: Act, reach: Reach) -> Iterator[Change]:
             yield output, edited(output, ("text", "last_text"), unquote)
 
 
-def _replays(act: Act, reach: Reach) -> Iterator[Change]:
+def _replays(act: Act, reach: Reach, since: float) -> Iterator[Change]:
     """The rows stay, or a client that repeats its request would send the text again."""
     erased = {*reach.whole.values(), *reach.jobs, *reach.files}
-    when = {"since": reach.since - (DAY if reach.files else 0), "until": reach.until}
+    when = {"since": since, "until": reach.until}
     ids = [*erased, *reach.quoting.values()]
     for replay in mentioning(act, ReplayRow, "answer", ids, "created_at BETWEEN :since AND :until", **when):
         with suppress(msgspec.DecodeError):
