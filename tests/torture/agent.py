@@ -42,9 +42,9 @@ def stall(line, who):
 def take_workspace(observe):
     """The kernel holds this lock for exactly as long as the process lives."""
     try:
-        fcntl.flock(os.open("main.lock", os.O_CREAT | os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.lockf(os.open("main.lock", os.O_CREAT | os.O_WRONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
         observe("workspace")
-    except BlockingIOError:
+    except (BlockingIOError, PermissionError):
         observe("workspace", outcome=REFUSED)
 
 
@@ -80,8 +80,6 @@ def main(kind, seed, journals):
         journal(Call(f"{run} {verb} {target}", who, verb, target, began=now, ended=now, outcome=outcome))
 
     observe("alive")
-    if is_stubborn and dice.random() < 0.5:
-        leave_a_daemon(observe)
     if kind == "main":
         take_workspace(observe)
     for place, opened in prying.pry(Path(journals).with_name("places"), name, kind):
@@ -101,6 +99,8 @@ def main(kind, seed, journals):
     if habit != "ignore":
         work(line, who, habit, mail)
     if habit == "stall" or line.call(who, "whoami").error in SESSION_OVER:
+        if is_stubborn:
+            leave_a_daemon(observe)
         stall(line, who)
     return 0
 

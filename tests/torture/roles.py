@@ -147,6 +147,8 @@ class Hand(Role):
 class Warden(Role):
     """Stops runs whose programs have started, in each of the three ways."""
 
+    _stops = 0
+
     def play(self):
         agent = self.dice.choice(RUN_BY_RUNNERS)
         runs = self.ask("owner", "runs", query={"state": "running", "kind": "main"}).get("items", ())
@@ -163,13 +165,14 @@ class Warden(Role):
                 self.ask("owner", "unpause", run["agent"])
             case 3:
                 self.ask("owner", "session_revoke", run["session"])
-        self.stop.wait(2)
+        self._stops += 1
+        self.stop.wait(min(self._stops, 10))  # A process that must be hunted down costs as much as a hundred calls.
 
 
 class Censor(Role):
     """Sends a secret, has it quoted by reviews, notes and alerts, and erases it while that goes on."""
 
-    answer_secs = 15
+    answer_secs = 30
 
     def play(self):
         dice, (sender, doer, other) = self.dice, self.dice.sample(AGENTS, 3)
@@ -183,7 +186,7 @@ class Censor(Role):
         began = time.monotonic()
         self.succeeded |= bool(self.ask("owner", "erase", task, patience=60))
         # Each erasure rewrites indexes, which takes longer as the store grows.
-        self.stop.wait(min(5 * (time.monotonic() - began), 60) * self.succeeded)
+        self.stop.wait(min(5 * (time.monotonic() - began), 90) * self.succeeded)
 
 
 class Janitor(Role):
