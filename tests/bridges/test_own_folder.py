@@ -133,3 +133,17 @@ def test_a_folder_that_is_nobodys_decides_nothing_and_cannot_be_an_agents(make_r
 )
 def test_only_plain_words_decide(text, says):
     assert (replies.named_ids("reply.txt", text), replies.says(text, "abcd2345")) == (["abcd2345"], says)
+
+
+def test_an_erased_files_copy_is_removed_and_other_files_stay(make_rig, place):
+    rig = own_folder(make_rig, place)
+    erased, _ = (
+        rig.owner.send("maria", "Read", attachments=[rig.owner.attach("keys.tar.gz", content).id]).id
+        for content in (b"hunter2", b"harmless")
+    )
+    rig.settle()
+    place.write("maria/postbell/files/mine-abcdefgh.txt", "Her own")
+    assert len(files(rig, "maria")) == 3
+    rig.owner.erase(erased, "A password")
+    rig.settle()
+    assert sorted(files(rig, "maria")) == ["Her own", "harmless"]

@@ -89,3 +89,18 @@ def test_a_password_that_came_by_every_road_is_in_no_file_once_a_runner_that_was
     assert owner.audit.verify().ok
     shop.finish(later := shop.send("cat other; touch more", after=[kept]))
     assert shop.files(f"postbell/{later}/1") >= {"other", "more"}
+
+
+def test_a_tick_that_is_under_way_at_an_erasure_keeps_no_notes(hub, make_team):
+    team, tick = (
+        make_team(hub),
+        f"touch began; until [ -e go ]; do sleep 0.05; done; echo Plan: {SECRET[:4]}'{SECRET[4:]}'",
+    )
+    team.add(f'[main]\nruntime = "listen"\n{shell(tick, "heartbeat")}tick_interval_secs = 1\nmax_ticks = 1\n')
+    team.start()
+    hub.advance(1)
+    eventually((team.workspace / "began").exists)
+    hub.owner.erase(team.send(SECRET), "A password")
+    (team.workspace / "go").touch()
+    eventually(lambda: '"last_plan": "[erased]"' in (team.workspace / "heartbeat-li.json").read_text())
+    assert files_holding(hub.home, SECRET) == []
