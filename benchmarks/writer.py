@@ -19,7 +19,7 @@ from unittest import mock
 
 from msgspec.structs import replace
 
-from benchmarks.fill import agent_name
+from benchmarks.history import agent_name
 from benchmarks.measure import Result, report
 from postbell.hub.core import members
 from postbell.hub.erasing import erasure, retention
