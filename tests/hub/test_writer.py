@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import random
+import threading
 
 from postbell.compose.home import open_database
 from postbell.hub.core import members
@@ -96,3 +97,20 @@ def test_the_next_write_sees_what_another_program_stored(hub, database):
         other.commit()
     with refused("session_ended"):
         li.send("owner", "Second")
+
+
+def test_a_write_is_answered_while_the_next_one_still_holds_the_writer(hub):
+    begun, queued, answered = (threading.Event() for _ in range(3))
+
+    async def one_behind_the_other():
+        first = asyncio.ensure_future(hub.hub.write_unchecked(lambda act: begun.set() or queued.wait(10)))
+        await asyncio.to_thread(begun.wait)
+        second = asyncio.ensure_future(hub.hub.write_unchecked(lambda act: answered.wait(10)))
+        for _ in range(3):  # Turns of the event loop, in which it reaches the writer's queue.
+            await asyncio.sleep(0)
+        queued.set()
+        await first
+        answered.set()
+        return await second
+
+    assert hub.run(one_behind_the_other())

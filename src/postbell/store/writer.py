@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import queue
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ _MAX_GROUP = 128
 _OFTEN_READ = ("sessions", "members", "agents", "waits", "claims")
 """Tables of small rows, which are remembered from one group to the next while nobody else writes to the store."""
 _MAX_REMEMBERED = 10_000
+_LONGEST_HOLD_SECS = 0.005
 
 
 @dataclass(slots=True)
@@ -39,6 +40,8 @@ class Writer:
         self._arrived: list[_Request] = []
         self._connection: Connection | None = None
         self._known: Known = defaultdict(dict)
+        self._settled: deque[tuple[list[_Request], set[str]]] = deque()
+        self._hold: asyncio.TimerHandle | None = None
         self._closed = False
         self.refused = False
         """Set when the store could not take a write. Later ones may fit where that did not, so none clears it."""
@@ -60,6 +63,7 @@ class Writer:
         self._hand_over()
         self._queue.put(None)
         await asyncio.to_thread(self._thread.join)
+        self._answer()
 
     def _hand_over(self) -> None:
         # Waking the thread once per turn of the event loop makes groups larger and GIL hand-offs fewer.
@@ -92,7 +96,10 @@ class Writer:
             topics = set()
             for request in group:
                 request.error = outage or error
-        self._loop.call_soon_threadsafe(self._answer, group, topics)
+        self._settled.append((group, topics))
+        # A server's statements leave the GIL free all along, so there nothing is gained by waiting.
+        at_once = self._queue.empty() or self._database.shared
+        self._loop.call_soon_threadsafe(self._answer if at_once else self._answer_shortly)
 
     def _commit(self, group: list[_Request]) -> set[str]:
         connection = self._begin()
@@ -102,6 +109,8 @@ class Writer:
         except SavepointNeededError:
             connection.rollback()
             topics, known = self._run(group, connection := self._begin(), savepoints=True)
+        if self._settled:
+            self._loop.call_soon_threadsafe(self._answer)
         connection.commit(topics)
         self._known |= {table: known[table] for table in _OFTEN_READ if len(known[table]) <= _MAX_REMEMBERED}
         return topics
@@ -143,12 +152,21 @@ class Writer:
                 self._connection.close()
             self._connection = None
 
-    def _answer(self, group: list[_Request], topics: set[str]) -> None:
-        self._on_topics(topics)
-        for request in group:
-            if request.future.cancelled():
-                continue
-            if request.error is None:
-                request.future.set_result(request.result)
-            else:
-                request.future.set_exception(request.error)
+    def _answer_shortly(self) -> None:
+        """Answering now would take the GIL from the next group, so wait until that one commits, but not for long."""
+        self._hold = self._hold or self._loop.call_later(_LONGEST_HOLD_SECS, self._answer)
+
+    def _answer(self) -> None:
+        if self._hold:
+            self._hold.cancel()
+            self._hold = None
+        while self._settled:
+            group, topics = self._settled.popleft()
+            self._on_topics(topics)
+            for request in group:
+                if request.future.cancelled():
+                    continue
+                if request.error is None:
+                    request.future.set_result(request.result)
+                else:
+                    request.future.set_exception(request.error)
