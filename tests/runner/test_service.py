@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 
+import psutil
 import pytest
 
 from postbell.runner.ledger import Ledger
@@ -42,6 +43,26 @@ def test_a_task_wakes_its_agent_which_finishes_it(team):
     [run] = team.ended()
     assert (run.outcome, run.exit_code, run.messages, team.state(task)) == ("succeeded", 0, [task], "done")
     assert team.owner.runs.logs(run.id).last_text == "as [redacted]"
+
+
+def test_a_spare_keeper_that_was_killed_costs_no_run_and_none_outlives_its_runner(team):
+    def keepers():
+        return [child for child in set(psutil.Process().children()) - before if child.status() != "zombie"]
+
+    before = set(psutil.Process().children())
+    team.add(shell("true"))
+    runner = team.start()
+    task = team.send()
+    team.ended()
+    team.owner.cancel(task)
+    (spare,) = eventually(keepers)
+    spare.kill()
+    eventually(lambda: not keepers())
+    team.send()
+    assert [run.outcome for run in team.ended(2)] == ["succeeded"] * 2
+    eventually(keepers)
+    runner.stop()
+    assert keepers() == []
 
 
 def test_output_and_pid_reach_the_hub_while_the_run_lasts(team):

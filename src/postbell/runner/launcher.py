@@ -4,6 +4,7 @@ import marshal
 import math
 import os
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ _KEEPER = (
     "import sys; sys.path.append(sys.argv[1]); from postbell.runner.keeper import main; main(*map(int, sys.argv[2:]))",
     str(Path(postbell.__file__).parents[1]),
 )
+_SPARE_DELAY_SECS = 0.15
 
 
 class Process(Popen[bytes]):
@@ -80,6 +82,10 @@ class Keeper:
             process.stop_kept()
         return process
 
+    @property
+    def waits(self) -> bool:
+        return not self.used and self._process.poll() is None
+
     def close(self) -> bytes:
         """Unless it has a program. Returns what it said."""
         if self.used:
@@ -89,6 +95,36 @@ class Keeper:
             with suppress(BrokenPipeError):
                 pipe.close()
         return b"".join(filter(None, self._process.communicate()))
+
+
+class Spare:
+    """One keeper ahead of need, since runs tend to start together: a task's review, and its author's next task."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._keeper: Keeper | None = None
+        self._closed = False
+
+    def take(self) -> Keeper:
+        with self._lock:
+            keeper, self._keeper = self._keeper, None
+        timer = threading.Timer(_SPARE_DELAY_SECS, self._replace)
+        timer.daemon = True
+        timer.start()
+        if keeper and not keeper.waits:
+            keeper.close()
+        return keeper if keeper and not keeper.used else Keeper()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._keeper:
+                self._keeper.close()
+
+    def _replace(self) -> None:
+        with self._lock, suppress(OSError):  # The next run then makes its own, and reports why it cannot.
+            if not (self._keeper or self._closed):
+                self._keeper = Keeper()
 
 
 def launch(

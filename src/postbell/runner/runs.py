@@ -9,6 +9,7 @@ from contextlib import suppress
 from msgspec.structs import asdict
 
 from postbell.runner.erasing import Eraser
+from postbell.runner.launcher import Spare
 from postbell.runner.lease import Lease, elapsed
 from postbell.runner.line import Line
 from postbell.runner.machine import Machine
@@ -49,6 +50,7 @@ class Runs:
         self._machine = machine
         self._roster = roster
         self._line = Line(machine.url, machine.token, timeout=5)
+        self._spare = Spare()
         self._runs: dict[str, _Run] = {}
         self._changed = threading.Condition()
         self._closing = threading.Event()
@@ -78,7 +80,9 @@ class Runs:
                 other.told_to_stop = _DISOWNED
             if self._closing.is_set():
                 run.told_to_stop = _SHUTDOWN
-            run.supervision = Supervision(self._machine, order, lambda pid: self._announce(run, pid), run.verdict)
+            run.supervision = Supervision(
+                self._machine, order, lambda pid: self._announce(run, pid), run.verdict, self._spare.take
+            )
             run.thread = threading.Thread(
                 target=self._run_and_report, args=(run, earlier), name=f"run {order.run}", daemon=True
             )
@@ -119,6 +123,7 @@ class Runs:
             self._changed.notify_all()
         for run in runs:
             run.vacated.wait()
+        self._spare.close()
         deadline = time.monotonic() + patience
         for run in runs:
             run.thread.join(max(0, deadline - time.monotonic()))

@@ -70,6 +70,7 @@ class Supervision:
         order: Order,
         started: Callable[[int], None] = lambda pid: None,
         verdict: Callable[[], Ending | None] = lambda: None,
+        new_keeper: Callable[[], Keeper] = Keeper,
     ) -> None:
         self.output = Output()
         self._secrets = Secrets([order.token, machine.token, *keys_in(os.environ)])
@@ -77,6 +78,7 @@ class Supervision:
         self._order = order
         self._started = started
         self._verdict = verdict
+        self._new_keeper = new_keeper
         self._deadline = time.monotonic() + order.max_run_secs
         self._stopped: Ending | None = None
         self._cycle: Cycle | None = None
@@ -90,7 +92,7 @@ class Supervision:
         """
         slot, self._team = self._machine.ledger.slot(config.name, self._order.kind), team
         try:
-            with closing(Keeper()) as self._keeper:
+            with closing(self._new_keeper()) as self._keeper:
                 slot.open()
                 config = config.using(self._order.fallback)
                 ending = self._carry_out(self._prepare(config, slot.run_dir))
@@ -122,7 +124,8 @@ class Supervision:
         except (PostbellError, OSError) as error:
             self.output.write(f"postbell: CURRENT.md is out of date. {error}\n".encode(errors="replace"))
         cwd, env = config.workspace, machine.environment(config, order, self._team)
-        prompt = startup_prompt(config, order.kind, order.resume, order.lead, order.work)
+        is_check = order.kind == "main" and config.checks
+        prompt = "" if is_check else startup_prompt(config, order.kind, order.resume, order.lead, order.work)
         self._secrets.add(
             [*keys_in(config.env), *own_keys(config).values(), *(env.get(name, "") for name in config.secret_variables)]
         )

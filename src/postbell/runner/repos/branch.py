@@ -26,6 +26,8 @@ from postbell.wire.mail import OPEN_STATES, Message
 from postbell.wire.runner_protocol import Change
 from postbell.wire.runs import MAX_OUTPUT_CHARS
 
+_HEAD_START_SECS = 0.5
+
 
 class Rejected(Exception):
     """Why a change was not pushed, in words for its author."""
@@ -68,9 +70,14 @@ class Branch:
     @contextmanager
     def meanwhile(self) -> Iterator[None]:
         """What the run need not wait for is done while it works."""
+        over = threading.Event()
         with ThreadPoolExecutor(1) as aside:
+            aside.submit(over.wait, _HEAD_START_SECS)
             chores = aside.submit(self._do_chores)
-            yield
+            try:
+                yield
+            finally:
+                over.set()
         chores.result()
 
     def end(self) -> Change | None:
