@@ -45,7 +45,7 @@ def test_a_plan_as_people_save_it_is_checked_sent_and_shown_as_a_tree(hub, cli, 
 @pytest.mark.parametrize(
     ("right", "wrong", "saying"),
     [
-        ("after = 1", "afterr = 1", "Task 'docs'"),
+        ("after = 1", "afterr = 1", "Task 'docs': `afterr` is not a key of a task. Did you mean `after`?"),
         ('due = "2h"', 'due = "soonish"', "Task '1'"),
         ('attach = "lexer.md"', 'attach = "gone.md"', "gone.md"),
         ("[[Task]]", "[Task]", "not valid TOML"),

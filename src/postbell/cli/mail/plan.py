@@ -1,5 +1,6 @@
 """`plan`: many tasks from one TOML file."""
 
+import difflib
 import sys
 from contextlib import suppress
 from datetime import date, datetime
@@ -16,8 +17,11 @@ from postbell.cli.times import read_duration, when
 from postbell.client import Client
 from postbell.client.nouns import listed
 from postbell.files import parse_toml
+from postbell.wire.base import clip
 from postbell.wire.errors import Invalid
-from postbell.wire.plans import Plan, Planned, naming, parse_plan
+from postbell.wire.plans import Plan, Planned, PlanTask, naming, parse_plan
+
+_TASK_KEYS = [*PlanTask.__struct_fields__, "body_file", "attach"]
 
 
 @click.command()
@@ -78,6 +82,7 @@ def _read(file: str, given: dict[str, Any]) -> tuple[Plan, list[list[str]]]:
     for number, task in enumerate(tasks):
         with naming(task.get("key", f"number {number + 1}")):
             task = tasks[number] = _spelled(task)
+            _refuse_unknown_keys(task)
             if "body_file" in task:
                 task["body"] = read_text(task.get("body"), str(folder / str(task.pop("body_file"))))
             paths = task.pop("attach", [])
@@ -85,6 +90,15 @@ def _read(file: str, given: dict[str, Any]) -> tuple[Plan, list[list[str]]]:
             for path in files[-1]:
                 require_attachable(path)
     return parse_plan(written | {"tasks": tasks} | given), files
+
+
+def _refuse_unknown_keys(task: dict[str, Any]) -> None:
+    """The hub's refusal would say to remove a misspelt `after`, and would not know the keys that only a file has."""
+    usual = [key for key in _TASK_KEYS if key not in ("attachments", "kind", "answers")]
+    if unknown := next((key for key in task if key not in _TASK_KEYS), None):
+        near = difflib.get_close_matches(unknown := clip(unknown, 64), usual, n=1)
+        advice = f"Did you mean `{near[0]}`?" if near else f"A task takes: {', '.join(usual)}."
+        raise Invalid(f"`{unknown}` is not a key of a task. {advice}")
 
 
 def _spelled(written: dict[str, Any]) -> dict[str, Any]:
