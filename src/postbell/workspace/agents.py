@@ -19,6 +19,7 @@ _NOT_FOR_GIT = """\
 /.gitignore
 /*/workspace/CURRENT.md
 /*/workspace/.postbell-agent
+/*/workspace/**/.*.????????.tmp
 /*/workspace/**/heartbeat-*.json
 /*/workspace/check/
 /*/workspace/repo/

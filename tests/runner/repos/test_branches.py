@@ -1,5 +1,6 @@
 import pytest
 
+from postbell.files import replacing
 from postbell.runner.repos import screening
 from tests.runner.repos.shop import git
 
@@ -97,7 +98,8 @@ def test_a_folder_of_agents_in_git_picks_up_no_run_time_files(shop):
     git(agents := shop.team.agents, "init")
     shop.team.start()
     shop.finish(shop.send("touch a; rm ../prompt"))
-    git(agents, "add", "--all")
+    with replacing(agents / "li/workspace/CURRENT.md"):
+        git(agents, "add", "--all")
     assert git(agents, "ls-files").split() == ["li/agent.toml", "tests/agent.toml"]
 
 
