@@ -17,6 +17,14 @@ def test_a_process_that_ignores_term_is_killed_with_its_group(spawn, tmp_path):
     assert not child.alive()
 
 
+def test_a_stopper_that_was_held_up_past_all_its_deadlines_still_kills(spawn, tmp_path, monkeypatch):
+    leader = spawn("sh", "-c", "trap '' TERM; echo $$ > pid; exec sleep 600", cwd=tmp_path)
+    stubborn, clock, delays = process_in(tmp_path / "pid"), time.monotonic, iter([0])
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + next(delays, 60))
+    assert stop_members(lambda: [stubborn], grace=2)
+    assert leader.wait() == -signal.SIGKILL
+
+
 def test_a_tree_is_followed_into_other_sessions(spawn, tmp_path):
     script = "import subprocess as s; p = s.Popen(['sleep', '600'], start_new_session=True); print(p.pid); p.wait()"
     with (tmp_path / "pid").open("w") as file:

@@ -155,17 +155,19 @@ def _stop(living: Callable[[], bool], send: Callable[[int], None], grace: float)
         return True
     send(signal.SIGTERM)
     send(signal.SIGCONT)  # A suspended process acts on TERM only once it runs.
-    kill_at = time.monotonic() + grace
+    kill_at, killed_at = time.monotonic() + grace, None
     pause = 0.005
     while True:
         time.sleep(pause)
         pause = min(pause * 2, 0.1)
         if not living():
             return True
-        if time.monotonic() > kill_at + _KILL_SECS:
+        # Counted from the first KILL, since this process may itself have been held up for longer than that.
+        if killed_at and time.monotonic() > killed_at + _KILL_SECS:
             return False
         if time.monotonic() >= kill_at:
             send(signal.SIGKILL)
+            killed_at = killed_at or time.monotonic()
 
 
 class Capture:
