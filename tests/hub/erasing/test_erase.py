@@ -178,6 +178,14 @@ def test_what_the_hub_keeps_about_an_agent_loses_the_secret(hub):
     assert holders(hub) == []
 
 
+def test_an_event_about_an_agent_loses_the_secret_that_it_quotes_from_a_follow_up(hub):
+    id = finished(hub, hub.agent("li"))
+    follow_up = hub.owner.send("li", None, "Once more.", reply_to=id, kind="task").id
+    hub.owner.agents.pause("li", reason=f'It hangs on {follow_up} "Re: Log in with {SECRET}"')
+    hub.owner.erase(id, "A password")
+    assert (holders(hub), flaws(hub)) == ([], [])
+
+
 def test_only_an_admin_erases_and_must_say_why(hub):
     li = hub.agent("li")
     id = li.send("owner", "Mine").id

@@ -78,7 +78,7 @@ async def erase(hub: Hub, caller: Caller, message_id: str, request: Erase) -> Er
 
 async def carry_out(hub: Hub, eraser: Eraser, write: Callable[[Work], Awaitable[Any]]) -> set[int]:
     """Returns the messages that had something to lose. The root is the oldest of `whole`, and so comes last."""
-    reach, changed = eraser.reach, set()
+    reach, changed = eraser.reach, set[int]()
     for work in await hub.read_unchecked(lambda act: [*remains.steps(act, reach), *eraser.of_other_events(act)]):
         await write(work)
     for seq in (*reach.quoting, *sorted(reach.whole, reverse=True)):

@@ -54,7 +54,8 @@ class Eraser:
         when = "at BETWEEN :since AND :until AND message_seq IS NULL AND action || '' IN :wordy"
         params = {"since": reach.since, "until": reach.until, "wordy": _WORDY}
         found: dict[int, Edit] = {}
-        named: dict[Edit, Collection[str]] = {quotes.without_quotes: reach.whole.values(), blank: reach.jobs}
+        mail = (reach.whole | reach.quoting).values()
+        named: dict[Edit, Collection[str]] = {quotes.without_quotes: mail, blank: reach.jobs}
         for edit, ids in named.items():
             events = mentioning(act, EventRow, "detail", ids, when, **params)
             found |= {event.seq: edit for event in events if self._detail(event, edit) is not None}
