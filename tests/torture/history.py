@@ -61,12 +61,14 @@ class Call:
 class Reading:
     """The API's lists, as an admin read them from `at` on.
 
+    `open_mail` and `alerts` are read together, since the rest takes long and deadlines go on passing.
     `files` has each attachment's SHA-256, or None if it is gone. `remains` is every other answer that could still hold
     erased text: the erased messages, what a search for their words finds, and the alerts that have ended.
     """
 
     at: float = 0.0
     mail: list = field(default_factory=list)
+    open_mail: list = field(default_factory=list)
     alerts: list = field(default_factory=list)
     events: list = field(default_factory=list)
     sessions: list = field(default_factory=list)

@@ -64,7 +64,7 @@ _RETRY_SECS = 0.2
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 # What the checker reads of an answer. The rest would fill the memory in a long run.
 _KEPT = {"id", "to", "tasks", "ended_at", "message", "state", "updated_at", "lease_until", "closed_session"}
-_KEPT |= {"seq", "hash"}
+_KEPT |= {"reassigned_to", "problem", "seq", "hash"}
 
 
 class Line:

@@ -24,11 +24,9 @@ _EVENT = ("seq", "hash", "at", "action", "member", "session", "message", "recipi
 
 def read(stage, calls):
     with closing(_Api(stage)) as api:
-        _settle(api)
-        reading = _mail(api, state="open")
-        # Open mail is read by itself first, since the whole takes long and deadlines go on passing.
+        reading = _settle(api)
         listed = api.pages("/v1/messages", _ITEM) + api.pages("/v1/messages", _ITEM, to=POOL)
-        reading.mail = [*{(item["id"], item["to"]): item for item in listed + reading.mail}.values()]
+        reading.mail = [*{(item["id"], item["to"]): item for item in listed}.values()]
         reading.members = api.pages("/v1/members", ("name", "kind"))
         reading.sessions = api.pages("/v1/sessions", ("id", "ended_at"), ended="true")
         reading.runs = api.pages("/v1/runs")
@@ -47,26 +45,26 @@ def read(stage, calls):
 
 def _settle(api):
     """Mail that has long been due may lack an alert only because the hub has just come back, or is short of time."""
-    until = time.monotonic() + _SETTLE_SECS
-    give_up = time.monotonic() + _CATCH_UP_SECS
-    while time.monotonic() < min(until, give_up):
-        if not (uncovered := deadlines.uncovered(reading := _mail(api, state="open"))):
-            return
+    until, give_up = time.monotonic() + _SETTLE_SECS, time.monotonic() + _CATCH_UP_SECS
+    while uncovered := deadlines.uncovered(reading := _open_mail(api)):
         if len(uncovered) > sum(map(bool, deadlines.deadlines([], reading))):
             give_up = time.monotonic() + _CATCH_UP_SECS
+        if time.monotonic() > min(until, give_up):
+            break
         time.sleep(1)
+    return reading
 
 
-def _mail(api, **filters):
+def _open_mail(api):
     """Alerts are read on both sides of the mail, since one may begin or end while the pages are turned."""
     at, before = time.time(), api.pages("/v1/alerts")
-    mail = api.pages("/v1/messages", _ITEM, **filters)
+    mail = api.pages("/v1/messages", _ITEM, state="open")
     for item in mail:
         if item["state"] == "blocked":
             deliveries = api.json(f"/v1/messages/{item['id']}")["deliveries"]
             own = next(delivery for delivery in deliveries if delivery["to"] == item["to"])
             item |= {key: own[key] for key in ("state", "due", "waiting_on", "held_by")}
-    return Reading(at, mail, before + api.pages("/v1/alerts"))
+    return Reading(at, open_mail=mail, alerts=before + api.pages("/v1/alerts"))
 
 
 class _Api:

@@ -136,11 +136,11 @@ def test_two_processes_may_not_share_a_workspace():
 
 def test_overdue_mail_needs_an_alert_that_will_be_repeated():
     late, alert = GRACE_SECS + 1, {"message": "m", "member": "li", "remind_at": at(99)}
-    assert broken("deadlines", at=late, mail=[item()])
-    assert broken("deadlines", at=late, mail=[item("blocked")], alerts=[alert | {"member": "bob"}])
-    assert broken("deadlines", at=late, mail=[item("claimed")], alerts=[alert | {"remind_at": None}])
-    assert not broken("deadlines", at=late, mail=[item()], alerts=[alert])
-    assert not broken("deadlines", at=late, mail=[item(due=late), item("failed", id="n")])
+    assert broken("deadlines", at=late, open_mail=[item()])
+    assert broken("deadlines", at=late, open_mail=[item("blocked")], alerts=[alert | {"member": "bob"}])
+    assert broken("deadlines", at=late, open_mail=[item("claimed")], alerts=[alert | {"remind_at": None}])
+    assert not broken("deadlines", at=late, open_mail=[item()], alerts=[alert])
+    assert not broken("deadlines", at=late, open_mail=[item(due=late), item("failed", id="n")])
 
 
 def test_an_alert_covers_what_its_cause_holds_and_what_is_in_line_but_a_circle_covers_nothing():
@@ -153,7 +153,7 @@ def test_an_alert_covers_what_its_cause_holds_and_what_is_in_line_but_a_circle_c
         (held | {"sender": "ada"}, True),
         (item("blocked") | {"waiting_on": ["n"]}, True),
     ):
-        assert broken("deadlines", at=GRACE_SECS + 1, mail=[behind, first], alerts=alerts) == is_broken
+        assert broken("deadlines", at=GRACE_SECS + 1, open_mail=[behind, first], alerts=alerts) == is_broken
 
 
 def replayed(check, asked, history):

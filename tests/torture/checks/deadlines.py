@@ -15,7 +15,7 @@ _HOLD = re.compile(r"from (\S+) is still held by (\S+)\.$")
 def deadlines(calls, reading):
     """Open mail has an open alert that will be repeated, or its due time has not long passed."""
     late = {(item["id"], item["to"]) for item in uncovered(reading) if moment(item["due"]) + GRACE_SECS < reading.at}
-    for item in reading.mail:
+    for item in reading.open_mail:
         if item["state"] in OPEN:
             holds = (item["id"], item["to"]) not in late
             yield unless(holds, f"{item['id']} is {item['state']} with {item['to']}, overdue, and has no alert")
@@ -28,7 +28,7 @@ def uncovered(reading):
     holds = {_HOLD.search(alert["text"]) for alert in alerts if alert.get("kind") == "held"}
     holds = {found.groups() for found in holds if found}
     left, behind, accounted = {}, defaultdict(list), []
-    for item in (item for item in reading.mail if item["state"] in OPEN):
+    for item in (item for item in reading.open_mail if item["state"] in OPEN):
         place, causes = (item["id"], item["to"]), item.get("held_by", ())
         if place in covered or any((item["sender"], cause) in holds for cause in causes):
             accounted.append(item["id"])

@@ -5,7 +5,7 @@ import re
 from tests.torture.checks.evidence import MOVES, events, unless
 from tests.torture.history import OK, REFUSED
 
-_MARK = re.compile(r"[\w-]+x\d+\b")
+_MARK = re.compile(r"(?<![\w-])[\w-]+x\d+\b(?!…)")  # One that is cut short may look like another.
 
 
 def erased(calls):

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from tests.torture.checks.evidence import MOVES, WORK, Ledger, answered, by_message, events, unless
+from tests.torture.checks.evidence import MOVES, OPEN, WORK, Ledger, answered, by_message, events, unless
 from tests.torture.history import REFUSED, moment
 
 
@@ -32,7 +32,7 @@ def claims(calls, reading):
     ended |= {run["session"]: stopped[run["id"]] for run in reading.runs if run["id"] in stopped}
     moves, worked = by_message(calls, MOVES), defaultdict(list)
     for call, told in answered(calls, WORK):
-        if told["closed_session"] in (None, call.who.session):  # Otherwise it only saw what another had done.
+        if told["state"] in OPEN or told["closed_session"] == call.who.session:  # Or it only saw what was done.
             worked[told["message"], told["to"]].append((moment(told["updated_at"]), call, told))
     for (message, _), steps in worked.items():
         for since, first, told in (step for step in steps if step[2]["state"] == "claimed"):

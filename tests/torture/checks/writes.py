@@ -54,6 +54,7 @@ def _marks(calls, reading):
         if call.verb in _MARKED or call.verb in ("send", "import"):
             least = call.outcome == OK and call.verb not in _HARMLESS_REPEATS
             least = least and (call.answer["id"] if call.verb == "send" else call.target) not in erased
+            least = least and not (call.verb == "import" and call.answer["items"][0]["problem"])
             holds = least <= stored[call.mark] <= (call.outcome != REFUSED)
             yield unless(holds, f"{call.verb} {call.mark} was {call.outcome}, and stored {stored[call.mark]} times")
 
@@ -83,7 +84,8 @@ def _moves(calls, reading):
     for call, told in answered(calls, MOVES):
         place, what = (told["message"], told["to"]), f"{call.verb} {call.mark} of {told['message']}"
         yield unless((*place, told["updated_at"]) in audited, f"{what} was acknowledged, and is not in the audit")
-        if told["state"] not in OPEN and not any(other.ended >= call.began for other in revivals[told["message"]]):
+        is_closed = told["state"] not in OPEN and not told.get("reassigned_to")  # A pool may hand it back.
+        if is_closed and not any(other.ended >= call.began for other in revivals[told["message"]]):
             yield unless(states.get(place) == told["state"], f"{what} left it {told['state']}, not {states.get(place)}")
 
 
