@@ -14,6 +14,7 @@ _WORD = re.compile(rf"{re.escape(ERASED)}|\\[nrt]|([^\W_]+)")
 _TEXT_FIELDS = {"subject", "body", "preview", "summary", "reason", "note", "text", "progress", "name", "command"}
 _TEXT_FIELDS |= {"attachments", "expect", "sent_back", "waived_reason", "summary_text", "warnings", "key", "file"}
 _TEXT_FIELDS |= {"output_tail", "last_text", "earlier_progress", "refusal", "problem", "question", "output"}
+_TEXT_FIELDS |= {"breaker_reason", "resting_cause", "last_tick", "heartbeat_state", "heartbeat_stopped", "stopping"}
 
 
 def blank(text: str) -> str:
