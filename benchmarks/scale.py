@@ -101,7 +101,8 @@ def _filters(hub, until):
     message = hub.owner.search("ticket500").items[-1].id
     searches = [({"q": text}, token) for text in (*_WORDS, message) for token in (None, agent)]
     searches += [(filters, None) for filters in ({"to": name}, {"state": "open"}, {"to": name, "state": "failed"})]
-    searches += [({"q": text, "state": "failed"}, None) for text in ("weekly", "quarterly", "pro")]
+    searches += [({"q": text, "state": "failed"}, None) for text in ("weekly", "quarterly", "pro", "proofread")]
+    searches += [({"q": text, "state": state}, None) for text in ("ticket500", "weekly") for state in ("done", "open")]
     audits = [{"action": "done"}, {"action": "denied"}, {"member": "owner"}, {"member": name}, {"message": message}]
     audits += [{"session_kind": "main"}, {"member": "owner", "session_kind": "heartbeat"}, {"since": week_ago}]
     audits += [{"member": name, "action": "done", "until": week_ago}]

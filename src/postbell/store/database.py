@@ -43,6 +43,9 @@ class Connection(Protocol):
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         """The highest seqs below `before` that have all the words. One ending in * is a prefix."""
 
+    def search_among(self, words: Sequence[str], seqs: Sequence[int]) -> list[int]:
+        """Those of `seqs` that have all the words."""
+
 
 class Database(Protocol):
     name: Literal["sqlite", "postgresql"]

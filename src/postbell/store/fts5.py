@@ -11,7 +11,8 @@ from itertools import islice
 
 _FEW_SPELLINGS = 16
 _MOST_SPELLINGS = 256
-_MOST_READ = 5000
+_MOST_READ = 4000
+_MORE_PER_MATCH = 4
 
 
 def search(raw: sqlite3.Connection, words: Sequence[str], before: int, limit: int) -> list[int]:
@@ -21,26 +22,39 @@ def search(raw: sqlite3.Connection, words: Sequence[str], before: int, limit: in
         if len(first := [*islice(spellings, _FEW_SPELLINGS + 1)]) <= _FEW_SPELLINGS:
             terms.append(_any_of(first))
         else:
-            wide[word[:-1]] = first, spellings
+            wide[word] = first, spellings
     if wide and (found := _among_newest(raw, terms, [*wide], before, limit)) is not None:
         return found
     for prefix, (first, spellings) in wide.items():
         every = [*first, *islice(spellings, _MOST_SPELLINGS - _FEW_SPELLINGS)]
-        terms.append(_any_of(every) if len(every) <= _MOST_SPELLINGS else f'"{prefix}"*')
+        terms.append(_any_of(every) if len(every) <= _MOST_SPELLINGS else f'"{prefix[:-1]}"*')
     return [seq for (seq,) in raw.execute(f"SELECT rowid {_newest(terms)} LIMIT ?", (before, *_match(terms), limit))]
+
+
+def search_among(raw: sqlite3.Connection, words: Sequence[str], seqs: Sequence[int]) -> list[int]:
+    has_all, needles = _holding(words)
+    texts = "SELECT id AS seq, c0 AS words FROM search_content"  # FTS5's own table, which is read twice as fast bare.
+    sql = f"SELECT seq FROM json_each(?) CROSS JOIN ({texts}) WHERE seq = value AND {has_all}"
+    return [seq for (seq,) in raw.execute(sql, (str([*seqs]), *needles))]
 
 
 def _among_newest(
     raw: sqlite3.Connection, terms: list[str], prefixes: list[str], before: int, limit: int
 ) -> list[int] | None:
     """None if the answer lies further back."""
-    newest, params = _newest(terms), [before, *_match(terms)]
-    begun = " AND ".join(["instr(' ' || words, ?)"] * len(prefixes))
-    sql = f"SELECT seq FROM (SELECT rowid AS seq, words {newest} LIMIT {_MOST_READ}) WHERE {begun} LIMIT ?"
-    found = [seq for (seq,) in raw.execute(sql, (*params, *(f" {prefix}" for prefix in prefixes), limit))]
-    if len(found) < limit and raw.execute(f"SELECT rowid {newest} LIMIT 1 OFFSET {_MOST_READ}", params).fetchall():
+    newest, params, rows = _newest(terms), [before, *_match(terms)], _MOST_READ + _MORE_PER_MATCH * limit
+    has_all, needles = _holding(prefixes)
+    sql = f"SELECT seq FROM (SELECT rowid AS seq, words {newest} LIMIT ?) WHERE {has_all} LIMIT ?"
+    found = [seq for (seq,) in raw.execute(sql, (*params, rows, *needles, limit))]
+    if len(found) < limit and raw.execute(f"SELECT rowid {newest} LIMIT 1 OFFSET ?", (*params, rows)).fetchall():
         return None
     return found
+
+
+def _holding(words: Sequence[str]) -> tuple[str, list[str]]:
+    """A condition on a row's own text, and its parameters."""
+    needles = [f" {word[:-1]}" if word.endswith("*") else f" {word} " for word in words]
+    return " AND ".join(["instr(' ' || words || ' ', ?)"] * len(needles)), needles
 
 
 def _spellings(raw: sqlite3.Connection, word: str) -> Iterator[str]:

@@ -226,6 +226,9 @@ class PostgresConnection:
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         return tsvector.search(self._cursor, words, before, limit)
 
+    def search_among(self, words: Sequence[str], seqs: Sequence[int]) -> list[int]:
+        return tsvector.search_among(self._cursor, words, seqs)
+
 
 def _parse(url: str) -> dict[str, Any]:
     with contextlib.suppress(psycopg.Error, UnicodeError):

@@ -222,6 +222,9 @@ class SQLiteConnection:
     def search(self, words: Sequence[str], before: int, limit: int) -> list[int]:
         return fts5.search(self._raw, words, before, limit)
 
+    def search_among(self, words: Sequence[str], seqs: Sequence[int]) -> list[int]:
+        return fts5.search_among(self._raw, words, seqs)
+
 
 @functools.lru_cache(maxsize=2048)
 def _translate(sql: str) -> tuple[str, tuple[str, ...]]:

@@ -177,6 +177,10 @@ class Transaction:
         self.flush()
         return self._connection.search(words, before, limit)
 
+    def search_among(self, words: Sequence[str], seqs: Sequence[int]) -> list[int]:
+        self.flush()
+        return self._connection.search_among(words, seqs)
+
     def insert(self, model: type[M], /, **values: Any) -> M:
         return self.add(_drafted(model, values))
 

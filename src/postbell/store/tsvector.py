@@ -20,7 +20,7 @@ _HAS = "words @@ %s::tsquery"
 
 
 def search(cursor: psycopg.Cursor[Any], words: Sequence[str], before: int, limit: int) -> list[int]:
-    terms = [f"'{word[:-1]}':*" if word.endswith("*") else f"'{word}'" for word in words]
+    terms = [*map(_term, words)]
     query = " & ".join(terms)
 
     def ask(sql: str, *params: Any) -> list[Any]:
@@ -43,6 +43,16 @@ def search(cursor: psycopg.Cursor[Any], words: Sequence[str], before: int, limit
     # `+ 0` and `IS TRUE` keep a condition off its index.
     sql = f"SELECT seq FROM search WHERE {_HAS} AND ({_HAS}) IS TRUE AND seq + 0 < %s ORDER BY seq + 0 DESC LIMIT %s"
     return [seq for (seq,) in ask(sql, " & ".join(telling + terms[_MOST_COUNTED:]), query, before, limit)]
+
+
+def search_among(cursor: psycopg.Cursor[Any], words: Sequence[str], seqs: Sequence[int]) -> list[int]:
+    sql = f"SELECT seq FROM search WHERE seq = ANY(%s::bigint[]) AND ({_HAS}) IS TRUE"
+    listed = "{" + ",".join(map(str, seqs)) + "}"
+    return [seq for (seq,) in cursor.execute(sql, (listed, " & ".join(map(_term, words))), prepare=False)]
+
+
+def _term(word: str) -> str:
+    return f"'{word[:-1]}':*" if word.endswith("*") else f"'{word}'"
 
 
 def _is_telling(count: int, rarest: int) -> bool:

@@ -41,7 +41,7 @@ def test_an_index_of_an_earlier_format_is_renewed_step_by_step(hub, monkeypatch)
 
 def test_every_way_of_searching_finds_the_same_newest_matches(hub, monkeypatch):
     for module, limits in (
-        (fts5, {"_FEW_SPELLINGS": 3, "_MOST_SPELLINGS": 8, "_MOST_READ": 20}),
+        (fts5, {"_FEW_SPELLINGS": 3, "_MOST_SPELLINGS": 8, "_MOST_READ": 15, "_MORE_PER_MATCH": 1}),
         (tsvector, {"_SAMPLE": 20, "_MOST_READ": 60, "_MOST_COUNTED": 2, "_POSTINGS_PER_ROW": 2}),
     ):
         for name, value in limits.items():
@@ -72,17 +72,22 @@ def test_every_way_of_searching_finds_the_same_newest_matches(hub, monkeypatch):
         for query, (before, limit) in itertools.product(queries, ((LAST_SEQ, 5), (120, 30), (21, 5))):
             matches = [seq for seq in reversed(mail) if seq < before and all(has(mail[seq], term) for term in query)]
             assert act.tx.search(query, before, limit) == matches[:limit], (query, before)
+            assert sorted(act.tx.search_among(query, range(before if before in mail else 150))) == matches[::-1]
 
     hub.do(compare)
 
 
-def test_a_search_within_a_state_goes_on_through_the_matches_that_are_in_others(hub, monkeypatch):
-    monkeypatch.setattr(listing, "_MATCHES_PER_STEP", 3)
-    monkeypatch.setattr(listing, "_MATCHES_PER_STRIDE", 5)
-    tasks = [hub.owner.send("owner", "Dust" if number == 20 else "Sweep").id for number in range(26)]
-    for number in (0, 19, 20, 22):
-        hub.owner.cancel(tasks[number])
-    path = "/v1/messages?q=sweep&state=cancelled&limit=2"
-    first = hub.http("GET", path).json
-    rest = hub.http("GET", f"{path}&cursor={first['next']}").json
-    assert [item["id"] for item in first["items"] + rest["items"]] == [tasks[22], tasks[19], tasks[0]]
+def test_a_search_within_a_state_follows_either_the_words_or_the_state_and_misses_nothing(hub, monkeypatch):
+    for name, size in (("_FIRST_MATCHES", 2), ("_MATCHES_PER_STEP", 3), ("_CANDIDATES_PER_STEP", 2)):
+        monkeypatch.setattr(listing, name, size)
+    history = "SsSdddDDDsDDDSDDDDDSDDsssSsssDsssSss"  # Sweep or dust; a capital is cancelled.
+    tasks = [hub.owner.send("owner", "Sweep" if letter in "sS" else "Dust").id for letter in history]
+    for task, letter in zip(tasks, history, strict=True):
+        if letter.isupper():
+            hub.owner.cancel(task)
+    for word, state, kind in (("sweep", "cancelled", "S"), ("sweep", "open", "s"), ("dust", "open", "d")):
+        expected = [task for task, letter in zip(tasks, history, strict=True) if letter == kind][::-1]
+        for limit in (2, 50):
+            page = hub.http("GET", f"/v1/messages?q={word}&state={state}&limit={limit}").json
+            assert [item["id"] for item in page["items"]] == expected[:limit]
+            assert bool(page["next"]) == (len(expected) > limit)

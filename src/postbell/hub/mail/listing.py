@@ -1,5 +1,7 @@
 """Finding mail by words and filters, newest first, in time that follows the page rather than the history."""
 
+from collections.abc import Iterator
+
 from postbell.hub.core import views
 from postbell.hub.core.ids import fold_id
 from postbell.hub.core.members import sender_named
@@ -9,8 +11,9 @@ from postbell.hub.mail import words
 from postbell.wire.base import Page
 from postbell.wire.mail import OPEN_STATES, PRIORITIES, Item, MessageQuery
 
-_MATCHES_PER_STEP = 250
-_MATCHES_PER_STRIDE = 5000
+_FIRST_MATCHES = 250
+_MATCHES_PER_STEP = 5000
+_CANDIDATES_PER_STEP = 1000
 _NOT_HANDED_OUT = "(reassigned_to IS NULL OR recipient NOT IN (SELECT name FROM pools))"
 """A pool's delivery ends as `cancelled` when it gives the task out, which is no news unless the pool is asked about."""
 
@@ -64,17 +67,37 @@ def _find(act: Act, query: MessageQuery, sender: str | None, to: str | None, bef
     named = act.tx.column("SELECT seq FROM messages WHERE id = :id", id=fold_id(query.q or ""))
     named = named and _newest(act, states, before, 1, named if thread is None else [*{*thread} & {*named}], **filters)
     found: list[int] = []
-    step = max(wanted, _MATCHES_PER_STEP)
-    while len(found) < wanted and (matches := act.tx.search(terms, before, step)):
-        among = matches if thread is None else [*{*thread} & {*matches}]
-        found += _newest(act, states, before, wanted, among, **filters)
-        if len(matches) < step or matches[-1] <= oldest:
+    for matches in _matches(act, terms, states, thread, before, oldest):
+        found += _newest(
+            act, states, before, wanted, matches if thread is None else [*{*thread} & {*matches}], **filters
+        )
+        if len(found) >= wanted:
             break
-        # The index knows neither states nor threads, so leap to the next message that could pass.
-        before = max(_newest(act, states, matches[-1], 1, thread), default=0) + 1
-        leapt_far = matches[-1] - before > (matches[0] - matches[-1]) * _MATCHES_PER_STEP / step
-        step = _MATCHES_PER_STEP if leapt_far else _MATCHES_PER_STRIDE
     return found + named
+
+
+def _matches(
+    act: Act, terms: list[str], states: list[str], thread: list[int] | None, before: int, oldest: int
+) -> Iterator[list[int]]:
+    """Messages with the terms, in ever older batches. Some that are in no such state or thread are left out.
+
+    The index knows neither states nor threads, so each step follows whichever is rarer: those, or the terms.
+    """
+    size = _FIRST_MATCHES
+    while matches := act.tx.search(terms, before, size):
+        yield matches
+        if len(matches) < size or (before := matches[-1]) <= oldest:
+            return
+        gap, size = (matches[0] - matches[-1]) / size, _MATCHES_PER_STEP
+        while states or thread is not None:
+            passing = sorted(_newest(act, states, before, _CANDIDATES_PER_STEP, thread))[-_CANDIDATES_PER_STEP:]
+            are_last = len(passing) < _CANDIDATES_PER_STEP or passing[0] <= oldest
+            if not are_last and before - passing[0] < gap * len(passing):
+                break
+            yield act.tx.search_among(terms, passing)
+            if are_last:
+                return
+            before = passing[0]
 
 
 def _newest(
@@ -85,7 +108,9 @@ def _newest(
     each_state: list[str | None] = [*states] or [None]
     found: set[int] = set()
     for state in each_state:
-        where = Where("seq < :before", before=before).add("seq IN :among", among=among).equal(state=state, **filters)
+        # Given both, SQLite would walk the whole range rather than look up each of `among`.
+        where = Where("seq < :before" if among is None else "seq + 0 < :before", before=before)
+        where.add("seq IN :among", among=among).equal(state=state, **filters)
         if state == "cancelled" and not filters.get("recipient"):
             where.add(_NOT_HANDED_OUT)
         sql = f"SELECT DISTINCT seq FROM {table} {where} ORDER BY seq DESC LIMIT :limit"
