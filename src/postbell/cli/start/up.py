@@ -1,6 +1,7 @@
 """postbell up."""
 
 import contextlib
+import gc
 import os
 import re
 import shlex
@@ -32,9 +33,12 @@ def up(home: Path | None, host: str, port: int, database: str | None, agents: Pa
     """Start the hub, and a runner for this machine's agents."""
     if database:
         _hide_password(database)
+    gc.disable()  # What the imports make lives for ever, and scanning it would be a tenth of the start.
     from postbell.compose import up as process
     from postbell.compose.home import Home
 
+    gc.freeze()
+    gc.enable()
     opened = Home.open(home or default_home(), database)
     team = (agents or opened.path / "agents").expanduser().absolute()
     if demo:
