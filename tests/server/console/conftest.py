@@ -9,6 +9,9 @@ from tests.server.console.visitor import Visitor
 NOON = 1_800_014_400
 # Chromium loads its address bar as web pages for every new window, which takes as much CPU as a test does.
 NO_ADDRESS_BAR = "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI"
+NO_GPU = ["--disable-gpu", "--disable-software-rasterizer"]
+# The headless shell is the same engine with no browser around it, and takes less than half the CPU.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 
 
 @pytest.fixture
@@ -34,10 +37,10 @@ def chromium():
 
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        program = shutil.which("chromium") or shutil.which("chromium-browser") or playwright.chromium.executable_path
+        program = next(filter(None, map(shutil.which, PROGRAMS)), playwright.chromium.executable_path)
         if not Path(program).exists():
             pytest.skip("There is no Chromium: install your system's, or run `playwright install chromium`")
-        browser = playwright.chromium.launch(executable_path=program, args=[NO_ADDRESS_BAR])
+        browser = playwright.chromium.launch(executable_path=program, args=[NO_ADDRESS_BAR, *NO_GPU])
         yield browser
         browser.close()
 
