@@ -32,8 +32,8 @@ from postbell.hub.work import deliveries, directing, plans, sending
 from postbell.store import purging
 from postbell.store.tables.members import SessionRow
 from postbell.store.writer import Writer
-from postbell.wire.base import DAY, MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, MAX_NOTE_CHARS, MAX_RECIPIENTS
-from postbell.wire.erasure import Erase
+from postbell.wire.base import MAX_ATTACHMENT_BYTES, MAX_BODY_BYTES, MAX_NOTE_CHARS, MAX_RECIPIENTS
+from postbell.wire.erasure import ERASED, Erase
 from postbell.wire.mail import Block, Direct, Done, DoneNotes, Fail, Import, ImportEntry, Reassign, Send, Waive
 from postbell.wire.plans import MAX_PLAN_TASKS, Plan, PlanTask
 from tests.harness import ThreadHub
@@ -199,7 +199,7 @@ def _heavy_task(stage):
     task = stage.call("owner", sending.send, request).id
     stage.call(LI, sending.send, Send(to=TEAM, reply_to=task, kind="note", body=request.body[:20_000]))
     stage.close([task], TEAM, "done")
-    summed_up = "UPDATE deliveries SET summary = :words, escalate_at = NULL WHERE message = :task"
+    summed_up = "UPDATE deliveries SET summary = :words WHERE message = :task"
     stage.hub.do(lambda act: act.tx.execute(summed_up, words=_words(MAX_NOTE_CHARS), task=task))
     return task
 
@@ -220,12 +220,12 @@ def keep_days(stage):
             deliveries.done.run(act.by(stage.callers[LI]), sent.id, Done())
 
     for _ in range(TRIES):
-        _heavy_task(stage)
-        for _ in range(5):
+        task = _heavy_task(stage)
+        for _ in range(2):
             stage.hub.do(send_closed)
-        stage.hub.jump(2 * DAY)
-        stage.hub.hub.settings = replace(stage.hub.hub.settings, keep_days=1)
-        yield "A `keep_days` sweep of such a task and 500 notes of 2 kB", partial(retention.expire, stage.hub.hub)
+        stage.hub.hub.settings = replace(stage.hub.hub.settings, keep_days=1e-9)
+        yield "A `keep_days` sweep of such a task and 200 notes of 2 kB", partial(retention.expire, stage.hub.hub)
+        assert stage.hub.owner.show(task).subject == ERASED
         stage.hub.hub.settings = replace(stage.hub.hub.settings, keep_days=0)
 
 
