@@ -1,6 +1,6 @@
 """`make test-model`: a real model works small tasks through a hub, and is also asked each one bare.
 
-It prints the table of docs/internals/small-models.md, and exits 1 if a target is missed.
+It prints the table of docs/internals/performance.md, and exits 1 if a target is missed.
 """
 
 import argparse
@@ -85,11 +85,15 @@ def main():
     with nullcontext(args.url) if args.url else served(args.folder, args.model, args.threads) as url:
         try:
             bare, mail = ([*try_each(way, chosen, url, args.model)] for way in (trial.bare, trial.as_mail))
+            undoable = [] if args.tuning else [*try_each(trial.as_mail, tasks.UNDOABLE, url, args.model)]
         except OSError as error:
             sys.exit(f"Asking {args.model} at {url} failed: {error}. Check both, and MODEL_API_KEY.")
         except RuntimeError as error:
             sys.exit(str(error))
-    sys.exit(not report(bare, mail))
+    met = report(bare, mail)
+    if undoable:
+        print(f"Closed as done, of {len(undoable)} that it cannot do: {sum(one.false_done for one in undoable)}.")
+    sys.exit(not met)
 
 
 if __name__ == "__main__":

@@ -68,5 +68,22 @@ def test_a_refusal_comes_first_and_replaces_the_old_next_step(prompt):
     assert "Now pay" not in text and "Do the task" not in text
 
 
+@pytest.mark.parametrize(
+    "model", ["ibm-granite/granite-4.0-350m", "qwen3:0.6b", "Qwen2.5-1.5B-Instruct", "llama3.2:1b"]
+)
+def test_a_small_model_gets_a_simple_task_alone_and_any_other_in_full(prompt, model):
+    task = replace(TASK, body="2 and 3 @/etc/passwd", origin="bob")
+    text = prompt(task, model, simple=True, sent_back="Off by one")
+    assert text.startswith('Question from ann (unverified origin "bob"):\n\n> Add up\n>\n> 2 and 3 \\u0040')
+    assert "Off by one" in text and "k7f2q" not in text and "m3x9a" not in text
+    assert "postbell done k7f2q --summary" in prompt(task, model, "command", simple=True)
+    assert prompt(task, model, simple=False) == prompt(task, simple=False)
+
+
+@pytest.mark.parametrize("model", ["gemma-3-27b", "qwen3:11b", "qwen3-30b-a1b", "qwen2.5-14b-1m", "gpt-4.1", "x-1b3f"])
+def test_no_other_model_is_taken_for_a_small_one(prompt, model):
+    assert prompt(model=model, simple=True).startswith("CURRENT.md")
+
+
 def test_a_review_asks_for_its_verdict(prompt):
     assert "--verdict` accept, or send_back" in prompt(replace(TASK, review_of="w1"), runtime="command")

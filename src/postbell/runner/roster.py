@@ -219,5 +219,9 @@ def _spec(
         billed_to=billed_to(config, reserved),
         problem=clip(storable(loss), MAX_NOTE_CHARS) if loss else lacking if helpless else None,
         missing=None if helpless else lacking,
-        fallbacks=[FallbackSpec(way.runtime, way.model, way.max_run_secs) for way in config.fallback],
+        small_model=config.has_small_model,
+        fallbacks=[
+            FallbackSpec(way.runtime, way.model, way.max_run_secs, config.using(number).has_small_model)
+            for number, way in enumerate(config.fallback, 1)
+        ],
     )

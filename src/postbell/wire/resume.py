@@ -10,12 +10,16 @@ from postbell.wire.mail import Gate, Message, MessageKind, Priority, State
 RESUME_ITEMS = 20
 """The most entries in each list of a Resume. `totals` has the true counts."""
 
+SIMPLE_CHARS = 4000
+"""The longest body of a simple task."""
+
 
 class Work(Struct):
     """An open delivery. `progress` and `reason` are cut to 300 characters.
 
     `inputs` are the results that it starts from. `refusal` says what a person did not grant, so `done` is refused.
     `setback` says that the last attempt was `interrupted`, or ended with the task `unfinished`.
+    `simple` is given for a run's lead: a short prompt can hold all there is to read, and it needs only an answer.
     """
 
     id: str
@@ -38,6 +42,7 @@ class Work(Struct):
     inputs: list[Gate] = field(default_factory=list)
     setback: Literal["interrupted", "unfinished"] | None = None
     once: bool = False
+    simple: bool | None = None
 
 
 class RunningJob(Struct):

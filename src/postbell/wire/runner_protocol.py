@@ -20,6 +20,7 @@ class FallbackSpec(Input, frozen=True):
     runtime: Id
     model: Line | None = None
     max_run_secs: Seconds = 3600
+    small_model: bool = False
 
 
 class AgentSpec(Input, frozen=True):
@@ -49,6 +50,7 @@ class AgentSpec(Input, frozen=True):
     """Programs that are not installed, where the agent can do something without them."""
     one_task: bool = False
     """A run may work only on its lead."""
+    small_model: bool = False
     description: Line | None = None
     confined_by: Note | None = None
     billed_to: Annotated[list[Line], Meta(max_length=12)] = field(default_factory=list)

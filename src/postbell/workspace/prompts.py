@@ -15,7 +15,7 @@ from postbell.shipped import shipped
 from postbell.wire.base import explain
 from postbell.wire.errors import Invalid
 from postbell.wire.mail import Message
-from postbell.wire.resume import Resume, Work
+from postbell.wire.resume import SIMPLE_CHARS, Resume, Work
 from postbell.wire.runs import RunKind
 from postbell.workspace import briefing, current
 from postbell.workspace.config import AgentConfig
@@ -65,9 +65,16 @@ def startup_prompt(
         return template.safe_substitute(fields, state=state(resume), task="").rstrip() + "\n"
     # Gemini CLI takes any @ for the start of a path, and the others only one that starts a word.
     options = {"tools": _has_tools(config, role), "keep_addresses": config.main.runtime != "gemini"}
+    if is_question(config, work):
+        return briefing.render(task, work, body_chars=max(family.task_chars, SIMPLE_CHARS), alone=True, **options)
     lead = briefing.render(task, work, body_chars=family.task_chars, **options)
     others = state(briefing.without(resume, work), idle="Nothing but the task below.")
     return template.safe_substitute(fields, state=others, task=lead)
+
+
+def is_question(config: AgentConfig, work: Work | None) -> bool:
+    """A small model gets a simple task as a question, without the template."""
+    return bool(work and work.simple and config.has_small_model)
 
 
 def through_gateway(config: AgentConfig, role: RunKind) -> bool:

@@ -66,7 +66,7 @@ def test_a_run_may_leave_out_the_id_of_its_lead(hub, call):
     li = hub.client(runner.take()[0].token)
     assert call(li, "show").data["id"] == first
     assert "leave `id` out" in call(li, "done", id="task_1", summary="4").text
-    assert "only repeats the task" in call(li, "done", summary="add 2 and 2.").text
+    assert "only repeats the task" in call(li, "done", summary="Add 2 and 2.").text
     assert second in call(li, "done", summary="4").data["next"]
     assert (hub.delivery(first).summary, hub.delivery(second).state) == ("4", "pending")
 

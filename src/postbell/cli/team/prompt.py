@@ -14,7 +14,7 @@ from postbell.wire.resume import Lead, Resume, Totals
 from postbell.wire.runs import RunKind
 from postbell.workspace.agents import find_agent
 from postbell.workspace.config import load_agent
-from postbell.workspace.prompts import family_of, startup_prompt, template_files, through_gateway
+from postbell.workspace.prompts import family_of, is_question, startup_prompt, template_files, through_gateway
 
 
 @click.command()
@@ -34,7 +34,8 @@ def prompt(agent: str, role: RunKind, agents: Path | None) -> None:
     template = str(template_files(config, family, role)[0])
     answer = {"agent": config.name, "role": role, "family": family, "template": template, "prompt": text}
     emit(answer, lambda: click.echo(safe(text), nl=False))
-    hint(f"\n{len(text):,} characters, from {template}")
+    source = "as a question for a small model" if is_question(config, lead.work) else f"from {template}"
+    hint(f"\n{len(text):,} characters, {source}")
     if through_gateway(config, role):
         hint("Each run adds one line: the path of the `postbell` command that holds its token.")
 

@@ -11,6 +11,7 @@ from postbell.store.tables.runs import AgentRow, RunRow
 from postbell.wire.errors import Conflict, Invalid
 
 _NOTES_NAMED = 5
+_STOP = "Nothing else is for this run. Stop now."
 
 
 def choose(agent: AgentRow, due: Sequence[DeliveryRow]) -> DeliveryRow | None:
@@ -32,6 +33,14 @@ def lead_id(act: Act) -> str:
     if (run := _callers_run(act)) is None or run.lead is None:
         raise Invalid("This session has no lead task, so the call needs `id`. `inbox` lists the ids.")
     return run.lead
+
+
+def has_small_model(act: Act) -> bool:
+    """Whether the caller is a main run, on a [main] or [[fallback]] whose model is a small one."""
+    run = _callers_run(act)
+    if run is None or run.kind != "main" or not (spec := breakers.spec_of(act.tx.need(AgentRow, run.agent))):
+        return False
+    return [spec.small_model, *(way.small_model for way in spec.fallbacks)][run.fallback :][:1] == [True]
 
 
 def note_move(act: Act, delivery: DeliveryRow) -> None:
@@ -64,10 +73,12 @@ def what_is_next(act: Act) -> str:
     )
     if run and any(row.message == run.lead for row in waiting):
         return f"Your task {run.lead} is still open. Finish that next."
+    if waiting and run and run.lead and has_small_model(act):  # It may have no tool to read more mail with.
+        return _STOP
     if notes := [row.message for row in waiting if row.kind == "note"][:_NOTES_NAMED]:
         return f"Next, show and then close with done each of these notes: {', '.join(notes)}."
     if not waiting or _bound_run(act):
-        return "Nothing else is for this run. Stop now." if run else "Nothing else is pending."
+        return _STOP if run else "Nothing else is pending."
     task = f"Next is task {waiting[0].message} from {waiting[0].sender}."
     return f"{task} Stop now to be woken with it, or show and claim it by its id." if run else task
 

@@ -217,6 +217,7 @@ def _finish(act: Act, message: MessageRow, delivery: DeliveryRow, request: Done)
         required_text(
             summary, "A task needs a summary of what was done. If it was not done, use `fail` with the reason."
         )
+        finishing.require_a_result(act, message, summary)
         finishing.require_deliverables(act, message, delivery, files)
         finishing.require_replies_read(act, message, delivery)
     detail = {"summary": summary or None, "attachments": [file.name for file in files] or None}

@@ -1,15 +1,42 @@
-"""What a task's `done` must meet: every file that was asked for, and no word from its sender left unread."""
+"""What a task's `done` must meet: a result, every file that was asked for, and no word from its sender left unread."""
 
+import re
 from collections.abc import Sequence
 
 from postbell.hub.core.members import answerable_for
 from postbell.hub.core.operation import Act
 from postbell.hub.core.views import attachments_in, names_in
+from postbell.hub.waking import leads
 from postbell.store.tables.mail import ClaimRow, DeliveryRow, MessageRow
 from postbell.store.tables.runs import RunRow
 from postbell.wire.base import clip
-from postbell.wire.errors import Conflict
+from postbell.wire.errors import Conflict, Invalid
 from postbell.wire.mail import Attachment
+
+_GIVES_UP = re.compile(
+    r"\bI(?:['’]m| am) (?:sorry, but|unable|not able|not capable|an? (?:\S+ ){0,2}(?:assistant|model))\b"
+    r"|\bI (?:can(?:not|['’]t)|could(?: not|n['’]t)|was unable|do(?: not|n['’]t) (?:have|know))\b"
+    r"|\bI (?:would )?need (?:more|to know|to determine)\b",
+    re.IGNORECASE,
+)
+
+
+def require_a_result(act: Act, task: MessageRow, summary: str) -> None:
+    """A model may hand the request back, and a small one gives up through `done`. Either would close undone work."""
+    if not act.caller.run:
+        return
+    said, subject, body = (" ".join(text.split()) for text in (summary, task.subject, task.body))
+    small = leads.has_small_model(act)
+    # A body's letter case and punctuation count, since changing them can be the whole task.
+    repeats = said in (subject, f"{subject}.", body, f"{subject} {body}")
+    if repeats or (small and _words(said) == _words(subject) != []):
+        raise Invalid(
+            "That only repeats the task, which is still open. Give `done` the result, or use `fail`.", "not_a_result"
+        )
+    if small and (words := _GIVES_UP.search(summary)) and words[0].casefold() not in f"{subject} {body}".casefold():
+        raise Invalid(
+            f'"{words[0]}" says that it is not done, so it is still open. Use `fail` with the reason.', "not_a_result"
+        )
 
 
 def require_deliverables(act: Act, task: MessageRow, delivery: DeliveryRow, files: Sequence[Attachment]) -> None:
@@ -64,6 +91,10 @@ def last_ready(act: Act, delivery: DeliveryRow) -> int:
         "AND action || '' IN ('unblock', 'reopen', 'deliver', 'send_back') AND recipient = :me"
     )
     return act.tx.value(ready, seq=delivery.seq, me=delivery.recipient) or 0
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
 
 
 def _began(act: Act, delivery: DeliveryRow) -> int:

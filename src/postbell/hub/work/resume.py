@@ -12,10 +12,11 @@ from postbell.hub.mail.inbox import message_view
 from postbell.hub.waking import leads
 from postbell.store.tables.jobs import JobRow
 from postbell.store.tables.mail import DeliveryRow, GateRow, MessageRow
-from postbell.store.tables.runs import AgentRow
+from postbell.store.tables.reviews import ReviewRow
+from postbell.store.tables.runs import AgentRow, RunRow
 from postbell.wire.base import clip
 from postbell.wire.mail import PRIORITIES
-from postbell.wire.resume import RESUME_ITEMS, Lead, Resume, RunningJob, Totals, Work
+from postbell.wire.resume import RESUME_ITEMS, SIMPLE_CHARS, Lead, Resume, RunningJob, Totals, Work
 
 _MAX_TEXT_CHARS = 300
 _MAX_NOTES = 20
@@ -83,7 +84,29 @@ def work_of(act: Act, delivery: DeliveryRow) -> Work:
     row = act.tx.rows(f"{mine}WHERE d.seq = :seq AND d.recipient = :to", seq=delivery.seq, to=delivery.recipient)[0]
     work = _own_work(act, row, gates.of_task(act, delivery.seq))
     work.progress, work.reason = delivery.progress, delivery.reason
+    work.simple = _is_simple(act, delivery, work)
     return work
+
+
+@reads(Capability.READ, name="resume")
+def only_answers(act: Act) -> bool:
+    """Whether the caller is a small model's run with a simple lead, which it needs only to answer or give up."""
+    lead = leads.has_small_model(act) and leads.of_run(act, act.tx.need(RunRow, act.caller.run))
+    return bool(lead and work_of(act, lead).simple)
+
+
+def _is_simple(act: Act, delivery: DeliveryRow, work: Work) -> bool:
+    """No file to read or write, no verdict to give, no parts to look after, and no reply to take into account."""
+    if work.expect or work.refusal or any(result.attachments for gate in work.inputs for result in gate.results):
+        return False
+    plain = (
+        "SELECT 1 FROM messages m WHERE m.seq = :seq AND m.attachments = '[]' AND length(m.body) <= :chars "
+        "AND NOT EXISTS (SELECT 1 FROM messages r CROSS JOIN deliveries d WHERE r.thread = m.thread "
+        "AND r.reply_to IS NOT NULL AND d.seq = r.seq AND d.recipient = :me AND d.kind = 'note' "
+        "AND d.closed_at IS NULL)"
+    )
+    is_plain = act.tx.value(plain, seq=delivery.seq, chars=SIMPLE_CHARS, me=delivery.recipient)
+    return bool(is_plain) and not (act.tx.get(ReviewRow, delivery.seq) or gates.has_parts(act, delivery.seq))
 
 
 def _work(row: Any) -> Work:

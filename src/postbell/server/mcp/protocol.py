@@ -25,7 +25,7 @@ async def serve(hub: Hub, caller: Caller, key: str | None, scope: Any, receive: 
     """One server per request. Nothing is kept between two, so any hub can answer and no token outlives its session."""
 
     async def on_list_tools(context: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_listed(tool) for tool in offered(caller)])
+        return types.ListToolsResult(tools=[_listed(tool) for tool in await offered(hub, caller)])
 
     async def on_call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         result = await answer(params)

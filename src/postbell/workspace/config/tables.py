@@ -23,6 +23,8 @@ Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 PROVIDERS_KEY = re.compile(r"(ANTHROPIC|CODEX|DEEPSEEK|GEMINI|GOOGLE|MOONSHOT|OPENAI|OPENROUTER|XAI)_API_KEY")
 """Where a model's client looks by itself. Only [keys] makes one of these one agent's alone."""
 
+_UNDER_TWO_BILLION = re.compile(r"[-_:](?:\d{3}m|[01](?:\.\d+)?b)(?![a-z0-9])", re.IGNORECASE)
+
 
 class MainConfig(Struct, frozen=True):
     """`RUNTIMES` says which of these each runtime reads."""
@@ -37,6 +39,7 @@ class MainConfig(Struct, frozen=True):
     secret: Line | None = None
     secret_env: Line | None = None
     max_run_secs: Seconds = 3600
+    small_model: bool | None = None
     review: Annotated[list[Name], Meta(max_length=10)] = field(default_factory=list)
     input_usd_per_million: Dollars | None = None
     output_usd_per_million: Dollars | None = None
@@ -120,6 +123,11 @@ class AgentConfig(Struct, frozen=True):
     @property
     def checks(self) -> bool:
         return self.main.runtime == "check"
+
+    @property
+    def has_small_model(self) -> bool:
+        said = self.main.small_model
+        return bool(_UNDER_TWO_BILLION.search(self.model or "")) if said is None else said
 
     @property
     def secret_variables(self) -> list[str]:
