@@ -49,7 +49,7 @@ def _is_at(database: Database, revision: str) -> bool:
     except database.error as error:
         raise _unusable(database, error) from None
     with closing(connection), suppress(database.error):
-        return [*connection.run("SELECT version_num FROM alembic_version", {})] == [(revision,)]
+        return connection.run("SELECT version_num FROM alembic_version", {}).fetchall() == [(revision,)]
     return False
 
 

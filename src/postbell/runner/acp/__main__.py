@@ -1,6 +1,7 @@
 """One turn of an ACP agent: the plan's file as the argument, the prompt on stdin, the transcript on stdout."""
 
 import asyncio
+import gc
 import json
 import signal
 import sys
@@ -55,5 +56,6 @@ async def _close(process: asyncio.subprocess.Process) -> None:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # Scanning what the imports made, at exit above all, would add a fifth to their time.
     told = msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Plan)
     sys.exit(asyncio.run(main(told, sys.stdin.buffer.read().decode(errors="replace"))))

@@ -1,5 +1,6 @@
 """One tick of the built-in loop: the prompt on stdin, a log on stderr, results on stdout."""
 
+import gc
 import logging
 import os
 import sys
@@ -37,4 +38,5 @@ def main(folder: Path) -> int:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # Scanning what the imports made, at exit above all, would add a fifth to their time.
     sys.exit(main(Path(sys.argv[1])))
