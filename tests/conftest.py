@@ -2,6 +2,9 @@ import functools
 import gc
 import io
 import os
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -15,8 +18,12 @@ from tests.spare_stores import SpareStore, migrate_empty_files_once
 def pytest_configure():
     # No test cuts the power, so hubs on a thread need not wait for the disk. Hubs started as processes still do.
     sqlite._PRAGMAS = (*sqlite._PRAGMAS, "synchronous = OFF")
+    os.fsync = os.fstat
     gc.set_threshold(50_000, 20, 20)
     migrate_empty_files_once()
+    # Scripted agents run `python3`, and a version manager's shim takes several times as long to start as Python does.
+    if Path(shutil.which("python3") or "").parent.name == "shims":
+        os.environ["PATH"] = f"{Path(sys.executable).resolve().parent}{os.pathsep}{os.environ['PATH']}"
 
 
 def pytest_collection_finish():

@@ -1,19 +1,10 @@
 """Schemathesis throws valid and invalid requests at every route of a real hub."""
 
 import pytest
-import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
-from schemathesis import GenerationMode
-from schemathesis.checks import not_a_server_error
-from schemathesis.specs.openapi.checks import (
-    content_type_conformance,
-    response_schema_conformance,
-    status_code_conformance,
-)
 
 from postbell.wire.jobs import StartJob
 
-CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 QUICK = settings(
     max_examples=6,
     derandomize=True,
@@ -24,8 +15,20 @@ QUICK = settings(
 )
 
 
-@pytest.mark.parametrize("mode", [GenerationMode.POSITIVE, GenerationMode.NEGATIVE], ids=lambda mode: mode.value)
+@pytest.mark.parametrize("mode", ["positive", "negative"])
 def test_no_request_gets_a_server_error_or_an_answer_outside_the_schema(make_hub, mode):
+    # Every worker collects this module, and only one or two need this slow import.
+    import schemathesis
+    from schemathesis import GenerationMode
+    from schemathesis.checks import not_a_server_error
+    from schemathesis.specs.openapi.checks import (
+        content_type_conformance,
+        response_schema_conformance,
+        status_code_conformance,
+    )
+
+    checks = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
+    mode = GenerationMode(mode)
     hub = make_hub(rate_limit=0)
     job = hub.owner.jobs.start(StartJob("A job"))
     tokens = {kind: hub.session("owner", kind).token for kind in ("heartbeat", "runner")}
@@ -45,7 +48,7 @@ def test_no_request_gets_a_server_error_or_an_answer_outside_the_schema(make_hub
             if operation.path.endswith(("/wait", "/take", "/watch")) and not isinstance(case.body, list | int):
                 case.body = {**(case.body if isinstance(case.body, dict) else {}), "timeout_seconds": 0}
             tried.add(operation.label)
-            case.call_and_validate(headers={"Authorization": f"Bearer {tokens[kind]}"}, checks=CHECKS, timeout=30)
+            case.call_and_validate(headers={"Authorization": f"Bearer {tokens[kind]}"}, checks=checks, timeout=30)
 
         check()
 

@@ -3,8 +3,6 @@ import socket
 import pytest
 
 from postbell.runner.heartbeat.account import read_account
-from postbell.runner.heartbeat.loop import tick
-from postbell.runner.heartbeat.model import find_provider
 from postbell.wire.errors import Invalid, PostbellError
 from postbell.wire.jobs import EndJob, StartJob
 from postbell.wire.runs import Usage
@@ -12,6 +10,12 @@ from postbell.workspace.config import LlmConfig, load_agent
 from tests.runner.heartbeat.endpoint import SILENCE, calls, completion, says
 
 REPORT = "report", {"key": "disk", "text": "The disk is full"}
+
+
+def tick(*args):
+    from postbell.runner.heartbeat import loop  # Every worker collects this module, and `openai` is slow to import.
+
+    return loop.tick(*args)
 
 
 @pytest.fixture
@@ -164,6 +168,8 @@ def test_a_key_goes_only_where_it_was_named_for(endpoint, write_agent, run, monk
 
 
 def test_a_provider_brings_its_address_and_its_keys_variable():
+    from postbell.runner.heartbeat.model import find_provider
+
     assert find_provider(LlmConfig("m", "deepseek")) == ("https://api.deepseek.com/v1", "DEEPSEEK_API_KEY")
     assert find_provider(LlmConfig("m", "grok", api_key_env="MINE")).api_key_env == "MINE"
     with pytest.raises(Invalid, match="openai, deepseek, kimi, grok, ollama"):

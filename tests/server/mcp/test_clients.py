@@ -5,10 +5,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
-from mcp.client.streamable_http import streamable_http_client
 
 from tests.harness import POSTBELL
 
@@ -18,6 +15,11 @@ NODE_MODULES = os.environ.get("POSTBELL_TEST_NODE_MODULES")
 @pytest.mark.parametrize("transport", ["http", "stdio"])
 @pytest.mark.parametrize(("mode", "revision"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
 def test_the_python_client_finishes_a_task_that_a_heartbeat_cannot(hub, li, transport, mode, revision):
+    # Every worker collects this module, and only one needs this slow import.
+    import httpx2
+    from mcp import Client, StdioServerParameters
+    from mcp.client.streamable_http import streamable_http_client
+
     task = hub.owner.send("li", "Ship it").id
 
     async def finish(token):
