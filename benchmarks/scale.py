@@ -36,6 +36,7 @@ _WORDS = (
 )
 _LONG_AGO = "2026"
 """It starts 50,000 words, and none of them is in the newer half of the mail."""
+_APART = {"q": "proofread", "state": "failed"}
 
 
 def run(parts=PARTS):
@@ -101,7 +102,7 @@ def _filters(hub, until):
     message = hub.owner.search("ticket500").items[-1].id
     searches = [({"q": text}, token) for text in (*_WORDS, message) for token in (None, agent)]
     searches += [(filters, None) for filters in ({"to": name}, {"state": "open"}, {"to": name, "state": "failed"})]
-    searches += [({"q": text, "state": "failed"}, None) for text in ("weekly", "quarterly", "pro", "proofread")]
+    searches += [({"q": text, "state": "failed"}, None) for text in ("weekly", "quarterly", "pro")]
     searches += [({"q": text, "state": state}, None) for text in ("ticket500", "weekly") for state in ("done", "open")]
     audits = [{"action": "done"}, {"action": "denied"}, {"member": "owner"}, {"member": name}, {"message": message}]
     audits += [{"session_kind": "main"}, {"member": "owner", "session_kind": "heartbeat"}, {"since": week_ago}]
@@ -114,6 +115,7 @@ def _filters(hub, until):
             "/v1/messages",
             [({"q": _LONG_AGO}, token) for token in (None, agent)],
         ),
+        ("Search of 20,000 failures for a common word that none has", "/v1/messages", [(_APART, None)]),
         ("Audit filters", "/v1/audit", [*audits, ({}, agent)]),
         ("Finished tasks", "/v1/audit/tasks", [({"order": order}, None) for order in ("oldest", "newest")]),
     ):

@@ -42,7 +42,10 @@ def test_an_index_of_an_earlier_format_is_renewed_step_by_step(hub, monkeypatch)
 def test_every_way_of_searching_finds_the_same_newest_matches(hub, monkeypatch):
     for module, limits in (
         (fts5, {"_FEW_SPELLINGS": 3, "_MOST_SPELLINGS": 8, "_MOST_READ": 15, "_MORE_PER_MATCH": 1}),
-        (tsvector, {"_SAMPLE": 20, "_MOST_READ": 60, "_MOST_COUNTED": 2, "_POSTINGS_PER_ROW": 2}),
+        (
+            tsvector,
+            {"_FIRST_READ": 20, "_MOST_READ": 60, "_MORE_PER_MATCH": 1, "_MOST_COUNTED": 2, "_POSTINGS_PER_ROW": 2},
+        ),
     ):
         for name, value in limits.items():
             monkeypatch.setattr(module, name, value)

@@ -88,7 +88,7 @@ def _matches(
         yield matches
         if len(matches) < size or (before := matches[-1]) <= oldest:
             return
-        gap, size = (matches[0] - matches[-1]) / size, _MATCHES_PER_STEP
+        gap, size = (matches[0] - matches[-1]) / size, min(4 * size, _MATCHES_PER_STEP)
         while states or thread is not None:
             passing = sorted(_newest(act, states, before, _CANDIDATES_PER_STEP, thread))[-_CANDIDATES_PER_STEP:]
             are_last = len(passing) < _CANDIDATES_PER_STEP or passing[0] <= oldest
