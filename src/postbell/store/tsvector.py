@@ -44,7 +44,7 @@ def search(cursor: psycopg.Cursor[Any], words: Sequence[str], before: int, limit
     share, rows = max(len(found) / _FIRST_READ, matching / size), _MOST_READ + _MORE_PER_MATCH * limit
     if share * rows > limit and len(found := among_newest(rows)) == limit:
         return found
-    telling = [term for term, count in zip(counted, counts, strict=True) if _is_telling(count, min(counts), size)]
+    telling = [term for term, count in zip(counted, counts, strict=True) if _helps(term, count, min(counts), size)]
     # `+ 0` and `IS TRUE` keep a condition off its index.
     sql = f"SELECT seq FROM search WHERE {_HAS} AND ({_HAS}) IS TRUE AND seq + 0 < %s ORDER BY seq + 0 DESC LIMIT %s"
     return [seq for (seq,) in ask(sql, " & ".join(telling + terms[_MOST_COUNTED:]), query, before, limit)]
@@ -60,6 +60,6 @@ def _term(word: str) -> str:
     return f"'{word[:-1]}':*" if word.endswith("*") else f"'{word}'"
 
 
-def _is_telling(count: int, rarest: int, size: int) -> bool:
-    """Whether a term spares more fetching than its entries in the index cost."""
-    return count == rarest or count <= _POSTINGS_PER_ROW * (rarest + 1) * (1 - count / size)
+def _helps(term: str, count: int, rarest: int, size: int) -> bool:
+    """Whether a term spares more fetching than its entries cost. GIN reads all of them only for a prefix."""
+    return not term.endswith("*") or count == rarest or count <= _POSTINGS_PER_ROW * (rarest + 1) * (1 - count / size)

@@ -122,3 +122,19 @@ def test_a_member_sees_the_same_events_whether_their_history_is_short_or_long(hu
     monkeypatch.setattr("postbell.hub.audit.audit._FEW", 1)
     assert li.audit.list(AuditQuery()).items == short
     assert {event.subject for event in short} - {None} == {"Shared", "Delegated"}
+
+
+def test_a_members_events_come_in_order_however_the_pages_fall(hub):
+    li = hub.agent("li")
+    for _ in range(3):
+        task = hub.owner.send("li", "Dust").id
+        li.claim(task)
+        li.done(hub.owner.send("li", "Thanks", kind="note").id)
+        li.done(task, "Dusted")
+        li.send("owner", "Anything else?")
+    for order, limit in (("oldest", 1), ("oldest", 4), ("newest", 1), ("newest", 4)):
+        actions, cursor = [], None
+        while not actions or cursor:
+            page = hub.owner.audit.list(AuditQuery(member="li", order=order, limit=limit, cursor=cursor))
+            actions, cursor = actions + [event.action for event in page.items], page.next
+        assert actions[:: 1 if order == "oldest" else -1] == ["claim", "done", "send"] * 3

@@ -79,13 +79,24 @@ def _matching(act: Act, query: AuditQuery, order: str) -> list[int]:
 
     # The indexes are in order within an action, so a filter without one takes a page of each and merges them.
     actions = [query.action.lower()] if query.action else act.tx.column(_ACTIONS) if leading else []
-    each = [f"action{'' if leading else _OFF_INDEX} = :action{number}" for number in range(len(actions))] or ["TRUE"]
+    if "done" not in actions or len(actions) == 1:
+        return _merged(act, where, actions, bool(leading), order, query.limit + 1)
+    # Every `done` of a member may be a note that was read, so these are looked through only as far as the page goes.
+    found = _merged(act, where, [action for action in actions if action != "done"], True, order, query.limit + 1)
+    if len(found) > query.limit:
+        where.params["low" if query.order == "newest" else "high"] = found[-1]
+    found += _merged(act, where, ["done"], True, order, query.limit + 1)
+    return sorted(found, reverse=query.order == "newest")[: query.limit + 1]
+
+
+def _merged(act: Act, where: Where, actions: list[str], by_index: bool, order: str, limit: int) -> list[int]:
+    each = [f"action{'' if by_index else _OFF_INDEX} = :action{number}" for number in range(len(actions))] or ["TRUE"]
     pages = " UNION ALL ".join(
         f"SELECT seq FROM (SELECT seq FROM audit_events {where} AND {action} ORDER BY {order} LIMIT :limit) AS part"
         for action in each
     )
     named = {f"action{number}": action for number, action in enumerate(actions)}
-    return act.tx.column(f"{pages} ORDER BY {order} LIMIT :limit", limit=query.limit + 1, **named, **where.params)
+    return act.tx.column(f"{pages} ORDER BY {order} LIMIT :limit", limit=limit, **named, **where.params)
 
 
 def _visible(act: Act) -> str:
@@ -93,7 +104,8 @@ def _visible(act: Act) -> str:
     parts = ("audit_events WHERE member", "deliveries WHERE recipient", "messages WHERE sender")
     sizes = " + ".join(f"(SELECT count(*) FROM (SELECT 1 FROM {part} = :me LIMIT {_FEW}) AS few)" for part in parts)
     if act.tx.value(f"SELECT {sizes}", me=act.caller.member) < _FEW:
-        return f"seq IN (SELECT seq FROM audit_events WHERE member = :me OR {_MY_MAIL})"
+        events = "SELECT seq FROM audit_events WHERE"
+        return f"seq IN ({events} member = :me UNION {events} {_MY_MAIL})"
     return f"(member{_OFF_INDEX} = :me OR {_ON_MY_MAIL})"
 
 
