@@ -1,9 +1,8 @@
 """A million messages beside ten thousand, with 1,000 agents, on both stores.
 
-`python -m benchmarks.scale [PART...]` runs some of: sqlite, postgres, memory.
+`python -m benchmarks.scale [PART...]` runs some of: sqlite, sqlite-search, postgres, postgres-search, memory.
 """
 
-import itertools
 import random
 import statistics
 import subprocess
@@ -11,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlencode
@@ -25,12 +25,12 @@ from postbell.wire.mail import InboxQuery
 from tests.harness import POSTBELL
 from tests.server.console.visitor import Visitor
 
-PARTS = ("sqlite", "postgres", "memory")
+PARTS = ("sqlite", "sqlite-search", "postgres", "postgres-search", "memory")
 
 _TASKS, _LOADS = 300, 21
 _WORDS = (
     *("weekly", "quarterly", "ticket123456", "renew certificate", "absent", "cert", "tick"),
-    *("rotate renew", "weekly absent"),  # Each word but the last is common, and no message has both.
+    *("rotate renew", "weekly absent"),  # No message has both words.
     *("pro", "sub", "123", "2027", "pro quarterly"),  # Prefixes of 500 to 50,000 words.
     *("figures.csv", "proofread"),  # A file's name, and a summary.
 )
@@ -41,15 +41,16 @@ _APART = {"q": "proofread", "state": "failed"}
 
 def run(parts=PARTS):
     with filled() as stores:
-        for part, store, hubs in (
-            ("sqlite", "SQLite", stores.on_sqlite),
-            ("postgres", "PostgreSQL", stores.on_postgres),
+        for part, store, hubs, measure in (
+            ("sqlite", "SQLite", stores.on_sqlite, _everyday),
+            ("sqlite-search", "SQLite", stores.on_sqlite, _filters),
+            ("postgres", "PostgreSQL", stores.on_postgres, _everyday),
+            ("postgres-search", "PostgreSQL", stores.on_postgres, _filters),
         ):
             if part in parts:
                 with hubs() as (small, large):
-                    for result in itertools.chain(_everyday(small, large, stores.until), _filters(large, stores.until)):
-                        result.what += f", 1,000,000 messages, {store}"
-                        yield result
+                    for result in measure(small, large, stores.until):
+                        yield replace(result, what=f"{result.what}, 1,000,000 messages, {store}")
         if "memory" in parts:
             with stores.on_sqlite() as (small, large):
                 yield from _whole_history(small, large)
@@ -96,7 +97,7 @@ def _pages(hubs, until):
     return pages
 
 
-def _filters(hub, until):
+def _filters(_small, hub, until):
     week_ago = _moment(until - 7 * DAY)
     name, agent = agent_name(500), hub.session(agent_name(500)).token
     message = hub.owner.search("ticket500").items[-1].id
