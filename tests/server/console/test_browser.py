@@ -8,8 +8,13 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from postbell.hub.states import breakers
 from postbell.server.console import audit
 from postbell.wire.jobs import RenewJob
+from postbell.wire.plans import Plan, PlanTask
+from postbell.wire.runner_protocol import AgentSpec
+from postbell.wire.runs import Heartbeat
+from tests.hub.by_hand import HandRunner
 from tests.server.console.story import pages
 
 
@@ -22,6 +27,11 @@ def told(page, text):
     expect(page.locator("#notice, #error")).to_contain_text(text)
     page.wait_for_load_state()
     page.mouse.move(0, 0)
+
+
+def push(within, name):
+    """By keyboard, which need not wait for a button to settle."""
+    within.locator("button, summary").filter(has_text=name).first.press("Enter")
 
 
 def need(page, subject):
@@ -257,6 +267,8 @@ def test_a_draft_outlasts_a_hub_that_is_away_and_its_file_is_attached_once(hub, 
     page.get_by_label("Attachments").set_input_files(file)
     page.route("**/static/bell.svg*", lambda route: None)  # As a frozen hub does.
     expect(page.locator("#connection")).to_contain_text("not answering")
+    page.set_viewport_size({"width": 360, "height": 400})
+    page.locator("#foot").scroll_into_view_if_needed()
     expect(page.locator("#connection")).to_be_in_viewport()
     page.unroute_all(behavior="ignoreErrors")
     page.route("**/assign?key=*", lambda route: route.abort(), times=1)
@@ -301,3 +313,117 @@ def test_output_waits_for_its_reader_a_search_crosses_tabs_and_a_long_check_show
     expect(page.get_by_text("The chain verifies.")).to_be_visible()
     page.goto("/nope")
     expect(page.get_by_role("link", name="Go to Home")).to_be_visible()
+
+
+def test_an_agent_that_cannot_work_is_labelled_and_warned_of_in_the_consoles_words(hub, page):
+    spent = AgentSpec("spent", "command", heartbeat=Heartbeat(tick_interval_secs=60, max_ticks=1))
+    HandRunner(hub, "looping", spent, AgentSpec("broken", problem="Its agent.toml is not TOML."))
+    hub.do(lambda act: act.tx.execute("UPDATE runners SET present_until = present_until + 3600"))
+    hub.advance(61)
+    hub.do(breakers.trip, "looping", "chain", "it is going round in circles")
+    hub.agent("away")
+    failed = hub.owner.send("looping", "Renew the certificate").id
+    hub.session("looping").fail(failed, "The key is refused. " * 20 + "It was revoked.")
+    page.goto("/")
+    expect(page.locator("[id='agent:broken']")).to_contain_text("Alive? Cannot start")
+    expect(page.locator("[id='agent:spent']")).to_contain_text("Alive? Heartbeat stopped")
+    expect(need(page, "round in circles")).to_contain_text("Look at the runs of looping, fix the cause, then unpause")
+    expect(need(page, "certificate")).to_contain_text("It was revoked.")
+
+    push(need(page, "certificate"), "Reopen")
+    told(page, "It is kept until looping is unpaused.")
+    page.goto(f"/messages/{failed}")
+    push(page, "Reassign")
+    page.get_by_label("New recipient").fill("zz")
+    push(page, "Hand over")
+    told(page, "There is no member named 'zz'. The Team page lists the members.")
+    page.get_by_label("New recipient").fill("broken")
+    push(page, "Hand over")
+    told(page, "Nothing can wake broken now: Its agent.toml is not TOML.")
+
+    page.goto("/schedules")
+    for label, text in (("To", "away"), ("When", "0 9 * * *"), ("Subject", "Water"), ("Details", "Only the ferns.")):
+        page.get_by_label(re.compile(rf"^{label}\b")).fill(text)
+    page.reload()
+    push(page, "Add schedule")
+    told(page, "Nothing can wake away now: it has no runtime, and no session of its own is waiting for mail.")
+    push(page.locator("#schedules"), "Details")
+    expect(page.get_by_text("Only the ferns.")).to_be_visible()
+    expect(page.locator("#schedules")).to_contain_text("owner → away")
+
+
+def test_a_failure_outlasts_a_reply_and_a_draft_outlasts_a_change_of_filter(hub, story, page):
+    page.goto(f"/messages/{story.failed}")
+    page.locator("#reply textarea").fill("I will ask them.")
+    push(page, "Send reply")
+    told(page, "Replied to bob. Renew the staging certificate")
+    push(page, "Reopen")
+    page.get_by_label("What is still missing").fill("Use the new key.")
+    page.reload()
+    expect(page.get_by_label("What is still missing")).to_have_value("Use the new key.")
+
+    page.goto("/")
+    expect(need(page, "staging certificate")).to_contain_text("Failed")
+    push(need(page, "Book the venue"), "Answer")
+    page.get_by_label("Your answer to harvey").fill("Friday.")
+    page.goto("/?hours=12")
+    expect(page.get_by_label("Your answer to harvey")).to_have_value("Friday.")
+
+    page.goto(f"/messages/{story.approval}")
+    page.get_by_label("Your answer").fill("But at ten.")
+    push(page, "Approve")
+    told(page, "Approved. May I post")
+    assert hub.delivery(story.approval).summary == "But at ten."
+    unpressable = """() => {
+        for (const each of document.getAnimations()) each.finish();
+        document.querySelector("[data-dismiss]").click();
+        return getComputedStyle(document.querySelector("#reply button")).pointerEvents;
+    }"""
+    assert page.evaluate(unpressable) == "none"
+
+    page.route("**/events?*", lambda route: None)  # So that the page does not learn of its sign-in's end.
+    page.goto("/audit")
+    page.get_by_label("Task").fill(story.done)
+    expect(page.locator("#results")).not_to_contain_text("staging certificate")
+    expect(page.get_by_text(story.li.session_id).first).to_be_visible()
+    downloads = []
+    page.on("download", lambda download: downloads.append(download))
+    hub.owner.sessions.revoke(hub.events(action="login")[0].detail["id"])
+    page.get_by_role("link", name="Export CSV").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert not downloads
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_on_a_phone_a_goal_is_followed_its_work_reviewed_and_a_colleague_removed(hub, page):
+    li, _ = hub.agent("li"), hub.human("ann")
+    lexer = PlanTask(key="a", to="li", subject="Lexer", review=["owner"])
+    plan = hub.owner.plan(
+        Plan(subject="Release", tasks=[lexer, PlanTask(key="b", to="ann", subject="Docs", after=["a"])])
+    )
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"/messages/{plan.id}")
+    li.done(plan.tasks["a"], "It lexes.")
+    expect(page.locator("#graph a").first).to_contain_text("In review · li")
+
+    page.goto(f"/messages/{hub.delivery(plan.tasks['a']).waiting_on[0]}")
+    push(page, "Send back")
+    told(page, "To send work back, say what must change.")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    push(page, "Accept")
+    told(page, "Accepted. Review: Lexer")
+
+    page.goto("/team")
+    push(page, "Make admin")
+    told(page, "ann is now an admin.")
+    page.get_by_role("link", name="Remove… ann").press("Enter")
+    page.get_by_label("Who takes over").select_option("li")
+    push(page, "Remove ann")
+    told(page, "Nothing can wake li now")
+    assert hub.delivery(plan.tasks["b"], "li").state == "pending"
+
+    # This page shows mail, and is not one that updates.
+    page.goto("/team/li/leave")
+    expect(page.get_by_text("Docs")).to_be_visible()
+    hub.owner.sessions.revoke(hub.events(action="login")[0].detail["id"])
+    expect(page).to_have_url("/login?next=%2Fteam%2Fli%2Fleave")

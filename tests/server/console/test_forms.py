@@ -1,12 +1,8 @@
 import re
-from dataclasses import replace
 
 import pytest
-from msgspec import structs
 
-from postbell.hub.overview import agent_pages
 from postbell.server.console.prose import markdown
-from postbell.server.console.verdicts import alive
 from postbell.wire.base import MAX_BODY_BYTES
 from tests.server.console.visitor import Visitor
 
@@ -147,8 +143,20 @@ def test_whoever_hands_out_work_is_warned_and_never_sent_to_the_command_line(hub
     assert story.li.session_id in owner.read(f"/audit?message={story.done}")
 
 
-def test_an_agent_whose_heartbeat_has_stopped_is_not_called_ready(hub, story):
-    card = hub.do(lambda act: agent_pages.cards.run(act, "li")[0])
-    idle = structs.replace(card.agent, condition="idle")
-    assert alive(replace(card, agent=idle)).word == "Ready"
-    assert alive(replace(card, agent=structs.replace(idle, heartbeat_stopped="It failed."))).word == "Heartbeat stopped"
+def test_a_refusal_names_fields_and_buttons_as_the_page_does(hub, owner):
+    files = hub.owner.send("owner", "Count", expect=["sums.csv"]).id
+    behind = hub.owner.send("owner", "Print", after=[files]).id
+    for path, fields, words in (
+        (f"/messages/{files}/done", {}, "Attach it, or use “Refuse” with the reason."),
+        (f"/messages/{behind}/waive", {"on": files, "reason": " "}, "Say in “Why” why"),
+        (f"/messages/{files}/reassign", {"to": " "}, "“To” is empty. Fill it in."),
+    ):
+        assert words in owner.submit(path, **fields).text
+
+
+def test_an_approval_says_when_it_quotes_only_the_start_of_its_task(hub):
+    hub.agent("li")
+    for body, is_cut in (("Short.", False), ("Long. " * 20_000, True)):
+        task = hub.owner.send("li", "Tidy", body, approve="owner").id
+        question = hub.owner.show(hub.delivery(task).waiting_on[0]).body.partition("\n")[0]
+        assert (f"read all of {task}" in question) == is_cut and "`" not in question

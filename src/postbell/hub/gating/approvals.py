@@ -196,7 +196,9 @@ def _is_outdated(act: Act, approval: GateRow) -> bool:
 def _ask(act: Act, approval: GateRow, inputs: list[GateRow]) -> None:
     task = act.tx.need(MessageRow, approval.seq)
     doers = act.tx.column("SELECT recipient FROM deliveries WHERE seq = :seq AND closed_at IS NULL", seq=task.seq)
-    question = f"May {', '.join(doers)} start {task.id}? It starts only if you say yes: `done` grants, `fail` refuses."
+    question = f"May {', '.join(doers)} start {task.id}? It starts only if you approve this, which marks it done."
+    if len(task.body) > _QUOTED_CHARS:
+        question += f" Only its start is quoted here, so read all of {task.id} first."
     request = Send(
         subject=clip(f"Approve: {task.subject}", MAX_SUBJECT_CHARS),
         body=f"{question}\n\n{clip(task.body, _QUOTED_CHARS)}".strip(),

@@ -13,7 +13,7 @@ from postbell.hub.alerts.mail_notices import notify_recipient
 from postbell.hub.core.actions import Action
 from postbell.hub.core.capabilities import Caller
 from postbell.hub.core.members import pools
-from postbell.hub.core.operation import Act, to_json
+from postbell.hub.core.operation import Act, required_text, to_json
 from postbell.hub.core.provenance import run_behind
 from postbell.hub.core.views import attachments_in, commit_in, names_in
 from postbell.hub.gating import goals, outcomes, releasing, reviewers, strikes
@@ -92,6 +92,8 @@ def require_verdict(act: Act, message: MessageRow, request: Done) -> None:
         raise Invalid(f"{message.id} is not a review, so it takes no verdict. Leave that out.")
     if is_review and not reviewers.may_hold(act, message.seq, act.caller.member):
         raise Conflict(f"{message.id} reviews your own work. Ask an admin to reassign it.", "own_review")
+    if request.verdict == "send_back":
+        required_text(request.summary, "To send work back, say what must change. Its author gets that summary.")
 
 
 def after_verdict(act: Act, review: DeliveryRow, request: Done) -> None:

@@ -277,7 +277,7 @@ def _configure(act: Act, agent: AgentRow, runner: str | None, spec: AgentSpec | 
     if agent.problem and startable:
         transitions.ring_again(act, agent.name)
     if problem:
-        text, remedy = f"{agent.name} cannot be started. {problem}", "Its mail is kept, and it then resumes by itself."
+        text, remedy = f"{agent.name} cannot be started. {problem}", "Its mail is kept until that is mended."
         alerts.raise_alert(act, f"config {agent.name}", "config", text, remedy, member=agent.name)
 
 

@@ -4,6 +4,7 @@ from litestar import Response
 
 from postbell.hub import membership
 from postbell.hub.core import members
+from postbell.hub.overview import threads
 from postbell.hub.sessions import sessions
 from postbell.server.console.visit import Visit, action, page
 from postbell.wire.base import parse
@@ -62,4 +63,9 @@ async def remove(visit: Visit) -> Response[str]:
     except PostbellError as error:
         return await _leaving(visit, error)
     fate = f"{removal.to} has taken over their open work" if removal.to else "Their open work is cancelled"
-    return visit.go("/team", f"Removed {removal.name}." + (f" {fate}." if removal.tasks or removal.schedules else ""))
+    if not (removal.tasks or removal.schedules):
+        return visit.go("/team", f"Removed {removal.name}.")
+    # Someone who has removed themselves can ask nothing more.
+    is_leaving = removal.name == visit.caller.member
+    warnings = await visit.call(threads.unwakeable, [removal.to]) if removal.to and not is_leaving else []
+    return visit.go("/team", f"Removed {removal.name}. {fate}.", *warnings)

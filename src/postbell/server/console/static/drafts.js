@@ -3,7 +3,9 @@
   const member = document.querySelector("#sign-out .name")?.textContent;
   if (!member) return;
   const FORMS = "#main form[method=post][id]";
-  const keyOf = (form) => `draft ${member} ${location.pathname}${location.search} ${form.getAttribute("id")}`;
+  // A query can fill in a page's own form, but a button's small form is the same under every filter.
+  const queryOf = (form) => (form.closest("details.ask") ? "" : location.search);
+  const keyOf = (form) => `draft ${member} ${location.pathname}${queryOf(form)} ${form.getAttribute("id")}`;
   const read = (key) => JSON.parse(sessionStorage.getItem(key));
   const fieldsOf = (form) =>
     form.querySelectorAll("textarea, select, [name=answers], [name=nonce], input:not([type=hidden], [type=file], [type=password])");

@@ -66,7 +66,11 @@
       search.value ? query.set(search.name, search.value) : query.delete(search.name);
       link.search = query;
     }
-    if (target.matches("[data-dismiss]")) target.closest(".banner").remove();
+    if (target.matches("[data-dismiss]")) {
+      const places = steady.places();
+      target.closest(".banner").remove();
+      steady.settle(places);
+    }
     if (target.dataset.recipient) toggleRecipient(target.form.elements.to, target.dataset.recipient);
   });
 

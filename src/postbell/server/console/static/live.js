@@ -5,7 +5,8 @@
   document.cookie = `postbell_zone=${zone}; path=/; max-age=31536000; samesite=lax`;
 
   const page = document.getElementById("page");
-  if (!page?.hasAttribute("hx-get")) return;
+  if (!page) return;
+  const isLive = page.hasAttribute("hx-get");
 
   const KEPT = "[data-keep], details[open], form:focus-within";
   const isKept = (node) => node instanceof Element && node.matches(KEPT);
@@ -31,7 +32,16 @@
   page.addEventListener("htmx:afterSwap", () => steady.settle(places));
   for (const type of ["htmx:timeout", "htmx:sendError"]) page.addEventListener(type, lose);
 
-  const refresh = () => htmx.trigger(page, "refresh");
+  // A page that stays as it is must still go when its sign-in ends.
+  async function checkSignIn() {
+    const answer = await fetch(keyed("/events"), { headers: { Accept: "text/event-stream" } });
+    answer.body.cancel();
+    if (answer.status === 401) return location.reload();
+    isAway = answer.status >= 500;
+    tell();
+  }
+
+  const refresh = () => (isLive ? htmx.trigger(page, "refresh") : checkSignIn().catch(lose));
   let stream, retry, hindrance, places, isAway;
   let shownFor = location.search;
 
@@ -65,7 +75,7 @@
     clearTimeout(retry);
     if (document.hidden) return;
     stream = new EventSource(keyed("/events"));
-    stream.onmessage = refresh;
+    stream.onmessage = () => (isLive || isAway) && refresh();
     stream.onerror = () => {
       if (stream.readyState !== EventSource.CLOSED) return lose();
       refresh();
