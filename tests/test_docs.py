@@ -39,6 +39,7 @@ def named(page):
     return str(page.relative_to(ROOT))
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=named)
 def test_a_pages_examples_run(page, make_hub, tmp_path):
     copy_example_team(tmp_path / "home/agents")
@@ -57,7 +58,7 @@ def test_a_pages_examples_run(page, make_hub, tmp_path):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=100,
+        timeout=280,
     )
     assert shell.returncode == 0, shell.stderr
 

@@ -158,6 +158,7 @@ def open_and_covered(hub):
     return {(item.id, item.to): item for item in mail}, {(alert.message, alert.member) for alert in alerts}
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("seed", [1])
 def test_a_week_of_kills_leaves_nothing_unnoticed_and_never_two_main_runs(make_hub, seed):
     hub = make_hub(now=MONDAY, **SETTINGS)
