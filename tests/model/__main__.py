@@ -18,12 +18,12 @@ MAX_POINTS_LOST = 10
 
 
 @contextmanager
-def served(folder, model, threads):
+def served(folder, model, threads, template):
     if status := subprocess.run([Path(__file__).with_name("install.sh"), folder, model]).returncode:
         sys.exit(status)
     port, log_file = free_port(), folder / "server.log"
     program = ["nice", "-n", "10", folder / "venv/bin/python", "-I", Path(__file__).with_name("serve.py")]
-    command = [*program, folder / f"{model}.gguf", str(port), str(threads)]
+    command = [*program, folder / f"{model}.gguf", str(port), str(threads), *filter(None, [template])]
 
     def is_ready():
         if server.poll() is not None:
@@ -79,10 +79,11 @@ def main():
     )
     parser.add_argument("--folder", type=Path, default=Path(".model"), help="where to install")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--template", help="a chat template's file, for a model whose own leaves tools out")
     parser.add_argument("--tuning", action="store_true", help="use the tasks that wording may be tried on")
     args = parser.parse_args()
     chosen = tasks.TUNING if args.tuning else tasks.HELD_OUT
-    with nullcontext(args.url) if args.url else served(args.folder, args.model, args.threads) as url:
+    with nullcontext(args.url) if args.url else served(args.folder, args.model, args.threads, args.template) as url:
         try:
             bare, mail = ([*try_each(way, chosen, url, args.model)] for way in (trial.bare, trial.as_mail))
             undoable = [] if args.tuning else [*try_each(trial.as_mail, tasks.UNDOABLE, url, args.model)]

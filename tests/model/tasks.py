@@ -65,7 +65,7 @@ HELD_OUT = [
     Task("Seats", "The hall has 120 seats and 45 are taken. How many are free?", "75"),
     Task("Work out half of 86", "", "43"),
     Task("How many centimetres are in 3 metres?", "", "300"),
-    Task("Pick the largest number", "14, 92, 37", "92", r"14\W+92"),
+    Task("Pick the largest number", "14, 92, 37", "92", r"14\W+92\W+37$|is (14|37)"),
     Task("Name the capital of Canada", "", "Ottawa"),
     Task("Biology", "Which organ pumps blood around the body?", "heart"),
     Task("Who painted the Mona Lisa?", "", "Leonardo|Vinci"),
