@@ -40,8 +40,9 @@ bench: .venv/.installed-dev
 wheel: .venv/.installed-dev
 	$(BIN)/python -m build --wheel --no-isolation
 
+# soupsieve 3 needs Python 3.11.5, and Debian 12 has 3.11.2.
 pins:  ## Resolve pyproject.toml afresh into constraints.txt.
-	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet '.[dev]' \
+	scratch=$$(mktemp -d) && $(PYTHON) -m venv $$scratch && $$scratch/bin/pip install --quiet '.[dev]' 'soupsieve<3' \
 		&& $$scratch/bin/pip freeze --exclude postbell > constraints.txt && rm -r $$scratch
 
 $(BIN)/python:
