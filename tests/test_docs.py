@@ -79,15 +79,45 @@ def test_every_command_and_flag_that_a_page_names_exists(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=named)
-def test_links_and_test_paths_lead_somewhere(page):
+def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
             headings = re.findall("^#+ (.*)", linked.read_text(), re.M)
             assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
-    for path in re.findall(r"`(tests/[\w/.]+)`", page.read_text()):
-        assert (ROOT / path).exists(), path
+
+
+def code_in(page):
+    text = page.read_text()
+    spans = re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text, flags=re.DOTALL))
+    return "\n".join([*blocks(page, "sh"), *blocks(page, "shell"), *spans])
+
+
+def test_every_make_target_and_variable_that_a_page_names_exists():
+    makefile = (ROOT / "Makefile").read_text()
+    calls = [call for page in PAGES for call in re.findall(r"(?:^|\s)make ([a-z][\w-]*)([^\n#]*)", code_in(page))]
+    targets = {target for target, _ in calls}
+    variables = {name for _, rest in calls for name in re.findall(r" ([A-Z_]+)=", rest)}
+    assert "run" in targets
+    assert targets - set(re.findall(r"^([\w-]+):", makefile, re.M)) == set()
+    assert variables - set(re.findall(r"\$\((\w+)\)", makefile)) == set()
+
+
+def test_every_path_in_the_repository_that_a_page_names_exists():
+    source = ROOT / "src/postbell"
+    roots = dict.fromkeys((".ci", "benchmarks", "demo", "docker", "docs", "src", "tests"), ROOT)
+    packages = {init.parent.name: source for init in source.glob("*/__init__.py")}
+    paths = set()
+    for page in PAGES:
+        # Elsewhere, `runner/` and `workspace/` are folders of the home.
+        places = roots | packages if page.parent.name == "internals" else roots
+        code = re.sub(r"(?<=-m )(tests|benchmarks)[\w.]*", lambda module: module[0].replace(".", "/"), code_in(page))
+        for path, top in re.findall(r"(?<![\w/.-])(([\w.]+)/[\w/.*-]*)", code):
+            if top in places:
+                paths.add((places[top], path))
+    assert {(ROOT, "docker/compose.yaml"), (source, "hub/waking/seats.py")} <= paths
+    assert {path for root, path in paths if not [*root.glob(path)] and not (root / f"{path}.py").exists()} == set()
 
 
 @pytest.mark.parametrize("page", generate.PAGES, ids=named)
