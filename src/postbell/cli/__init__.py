@@ -1,6 +1,10 @@
 """The `postbell` command. Agents call it constantly, so only the module of the command that is run is imported."""
 
+import atexit
 import gc
+import os
+import sys
+from contextlib import suppress
 
 # Section -> name -> ("module:attribute" under postbell.cli, its line in --help). No line: hidden.
 COMMANDS: dict[str, dict[str, tuple[str, str | None]]] = {
@@ -75,10 +79,20 @@ COMMANDS: dict[str, dict[str, tuple[str, str | None]]] = {
 
 
 def main() -> None:
-    # Collecting among the objects that imports make, and again at exit, would take a sixth of a short command's time.
+    # Collecting among the objects that imports make would take a tenth of a short command's time.
     gc.set_threshold(50_000)
+    codes: list[int] = []
+    atexit.register(_leave, codes)  # The first to be registered is the last to run.
     from postbell.cli.root import Root
 
-    code = Root(COMMANDS).run()
-    gc.freeze()
-    raise SystemExit(code)
+    codes.append(Root(COMMANDS).run())
+    raise SystemExit(codes[0])
+
+
+def _leave(codes: list[int]) -> None:
+    """Threads and other exit handlers have finished. All that is left for Python to do is to free every object."""
+    if codes:
+        with suppress(OSError, ValueError):  # Python then exits in its usual way, and says what it could not write.
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(codes[0])

@@ -25,7 +25,7 @@ KEEP_HOURS = 12
 """Under a day, so that tomorrow's run of a daily script is not taken for a retry of today's."""
 
 # Doing these twice does no harm, and an old answer could report a state that has changed since.
-_HARMLESS_TWICE = re.compile(r"/v1/(runner/.*|rings/wait|logins|.*/(claim|pause|unpause|cancel|check|renew|end))")
+_HARMLESS_TWICE = r"/v1/(runner/.*|rings/wait|logins|.*/(claim|pause|unpause|cancel|check|renew|end))"
 
 
 class _First(Struct):
@@ -52,7 +52,7 @@ class Command:
 
     def slip(self, token: str, method: str, path: str, request: Input | bytes | None, key: str | None) -> Slip | None:
         """None for a write that needs none. An OSError means that a repeat could not be recognised."""
-        if _HARMLESS_TWICE.fullmatch(path):
+        if re.fullmatch(_HARMLESS_TWICE, path):
             return None
         import hashlib  # It loads OpenSSL, which a command that only reads has no use for.
 

@@ -37,7 +37,7 @@ SessionKind = Literal["main", "heartbeat", "job", "bridge", "runner", "monitor"]
 
 T = TypeVar("T")
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_UNSTORABLE = "[\x00\ud800-\udfff]"
 
 
 class Input(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
@@ -49,7 +49,7 @@ class Input(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True)
             if not value:
                 continue
             for item in value if type(value) is list else (value,):
-                if type(item) is str and _UNSTORABLE.search(item):
+                if type(item) is str and not item.isprintable() and re.search(_UNSTORABLE, item):
                     raise Invalid(
                         f"`{field}` holds a NUL character or bytes that are not text. "
                         "Remove them, or send the data as an attachment."
@@ -82,7 +82,7 @@ class Page(Struct, Generic[T]):
 
 def storable(text: str) -> str:
     """Text from a process or a file, with what a request may not hold replaced."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return re.sub(_UNSTORABLE, "\ufffd", text)
 
 
 def clip(text: str, limit: int) -> str:
