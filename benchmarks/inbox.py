@@ -153,7 +153,9 @@ def _command_startup(hub, li):
         subprocess.run(command, env=hub.environment(li.token), capture_output=True, check=True)
 
     command = [Path(sys.executable).with_name("postbell"), "inbox"]
-    rounds = [(python_startup(), statistics.median(timed(inbox) for _ in range(10))) for _ in range(3)]
+    python_startup()  # It compiles Postbell's bytecode.
+    # In pairs, so that both meet the machine at the same speed.
+    rounds = [(timed(lambda: subprocess.run([sys.executable, "-c", "pass"])), timed(inbox)) for _ in range(40)]
     ratio = statistics.median(took / bare for bare, took in rounds)
     measured = f"{statistics.median(took for _, took in rounds) * 1000:.0f} ms, {ratio:.1f} × `python -c pass`"
     return Result("`postbell inbox`, whole process", measured, "at most 6 ×", ratio <= 6)

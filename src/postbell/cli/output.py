@@ -119,13 +119,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: s
     if flex is not None and (flex := flex % len(headings)) in widths and (room := _terminal_width()):
         excess = sum(widths.values()) + 2 * (len(columns) - 1) - room
         widths[flex] = min(widths[flex], max(widths[flex] - excess, _NARROWEST_COLUMN))
+    shown = []
     for line in lines:
         painted = []
         for index in columns:
             cell = _cut(line[index], widths[index])
             padding = " " * (widths[index] - _width(cell))
             painted.append(_paint(cell, _COLORS.get(cell), dim=line is lines[0]) + padding)
-        click.echo("  ".join(painted).rstrip())
+        shown.append("  ".join(painted).rstrip())
+    click.echo("\n".join(shown))
 
 
 def _paint(text: str, color: str | None = None, *, bold: bool = False, dim: bool = False) -> str:
