@@ -1,3 +1,4 @@
+import time
 from types import SimpleNamespace
 
 from postbell.cli.mail import goal
@@ -27,7 +28,7 @@ def test_watching_a_goal_prints_each_change_and_ends_with_its_parts(hub, li, cap
         lambda: hub.owner.reopen(a),
         lambda: (worker.done(a, "Done"), worker.done(b, "Done")),
     ]
-    monkeypatch.setattr(goal, "time", SimpleNamespace(sleep=lambda _: steps.pop(0)()))
+    monkeypatch.setattr(goal, "time", SimpleNamespace(sleep=lambda _: steps.pop(0)(), strftime=time.strftime))
     lines = run_command(capsys, "show", plan.id, "--watch").out.splitlines()
     assert [line.split()[2] for line in lines if line.split()[1:2] == [a]] == ["failed", "pending", "done"]
     assert (lines[-1], steps) == ("Parts: 2 done", [])
