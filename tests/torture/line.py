@@ -72,7 +72,7 @@ class Line:
 
     def __init__(self, url, name, write_down, settled=None, answer_secs=3):
         self._address, self._socket, self._answer_secs = urlsplit(url), None, answer_secs
-        self._name, self._count = name, 0
+        self._name, self._count, self._last_wait = name, 0, 0
         self._write_down, self._settled = write_down, settled
 
     @property
@@ -110,11 +110,15 @@ class Line:
             self._socket = None
 
     def _try(self, call, request):
+        """It waits longer after a slow try, or a busy hub would have time only for requests that were given up."""
+        began, seconds = time.monotonic(), min(max(self._answer_secs, 3 * self._last_wait), 5 * self._answer_secs)
         try:
-            status, answer = self._exchange(request)
+            status, answer = self._exchange(request, seconds)
         except OSError:
+            self._last_wait = max(self._last_wait, time.monotonic() - began)
             self.close()
         else:
+            self._last_wait = time.monotonic() - began
             if status < 300:
                 call.answer = json.loads(answer)
             elif call.error != "internal":
@@ -124,9 +128,10 @@ class Line:
         time.sleep(_RETRY_SECS)
         return None
 
-    def _exchange(self, request):
+    def _exchange(self, request, seconds):
         if self._socket is None:
-            self._socket = socket.create_connection((self._address.hostname, self._address.port), self._answer_secs)
+            self._socket = socket.create_connection((self._address.hostname, self._address.port), seconds)
+        self._socket.settimeout(seconds)
         self._socket.sendall(request)
         received = b""
         while chunk := self._socket.recv(65_536):
