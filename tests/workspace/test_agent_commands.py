@@ -44,6 +44,17 @@ def test_an_agent_in_a_folder_that_no_runner_watches_is_pointed_out(owner, cli, 
     assert "No runner has taken li up" in cli("agent", "add", "li", "--runtime", "codex", "--agents", folder).err
 
 
+def test_it_is_the_runners_path_that_says_whether_an_agent_can_start(start_hub, cli, folder, monkeypatch):
+    start_hub()
+    (folder / "run-tests").touch(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    assert cli("agent", "add", "lint", "--check", "true").err == ""
+    warning = cli("agent", "add", "tests", "--check", "run-tests").err
+    assert "'run-tests' is not on the runner's PATH" in warning
+    assert f"In this terminal it is {folder}/run-tests." in warning
+    assert "No runner" not in warning
+
+
 def test_agents_are_added_and_found_in_the_folder_that_up_was_given(make_hub, cli, folder):
     make_hub(agents=folder)
     assert cli("agent", "add", "li", "--json").json["folder"] == str(folder / "li")

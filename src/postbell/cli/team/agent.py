@@ -14,12 +14,13 @@ from postbell.cli.output import emit, fields, hint, plural, say, table, warn
 from postbell.cli.start.status import condition
 from postbell.client import Client
 from postbell.files import default_home
-from postbell.runner.programs import missing_programs
+from postbell.runner.programs import missing_programs, program_of
 from postbell.runner.repos.git import GitFailed
 from postbell.runner.repos.origin import Origin
 from postbell.runner.runtimes.providers import provider_of
 from postbell.wire.base import Page, fold_name
 from postbell.wire.errors import Conflict, Invalid, PostbellError, Unreachable
+from postbell.wire.team import Agent
 from postbell.workspace.agents import agent_folders, default_agents
 from postbell.workspace.config import VENDOR_RUNTIMES, command_words, load_agent
 from postbell.workspace.lint import lint
@@ -91,9 +92,7 @@ def add(
     new = NewAgent.plan(agents, name, model, main, workspace, _repository(repo, branch, land), description)
     absent = _register(new.name)
     changed = new.write()
-    if absent is None and RUNTIMES[new.runtime].driver and not _taken_up(new.name):
-        warn(f"No runner has taken {new.name} up yet. Is {new.folder.parent} the --agents folder of `up` or a runner?")
-    _warn_if_it_cannot_start(new)
+    _warn_if_it_cannot_start(new, ask_runner=absent is None and bool(RUNTIMES[new.runtime].driver))
     findings = lint(new.workspace, new.runtime) if workspace else []
     answer = {"name": new.name, "model": new.model, "runtime": new.runtime, "registered": absent is None}
     places = {"folder": str(new.folder), "workspace": str(new.workspace), "changed": list(map(str, changed))}
@@ -132,9 +131,20 @@ def _repository(url: str | None, branch: str | None, land: bool) -> dict[str, ob
     return {"url": repo.url, "branch": branch or repo.branch, **({"land": True} if land else {})}
 
 
-def _warn_if_it_cannot_start(new: NewAgent) -> None:
-    for missing in missing_programs(load_agent(new.folder), set()):
-        warn(missing)
+def _warn_if_it_cannot_start(new: NewAgent, *, ask_runner: bool) -> None:
+    """The runner has the PATH of the terminal that started it, so this one's counts only until there is a runner."""
+    config = load_agent(new.folder)
+    seen = _taken_up(new.name) if ask_runner else None
+    if seen is None:
+        if ask_runner:
+            agents = new.folder.parent
+            warn(f"No runner has taken {new.name} up yet. Is {agents} the --agents folder of `up` or a runner?")
+        for missing in missing_programs(config, set()):
+            warn(missing)
+    elif seen.problem:
+        program = program_of(config.main)
+        here = program and repr(program) in seen.problem and shutil.which(program)
+        warn(seen.problem + (f" In this terminal it is {here}." if here else ""))
     if new.runtime == "opencode" and new.model and "/" not in new.model and not provider_of(new.model):
         warn(f"opencode needs to know who serves {new.model}. In agent.toml, name it as `provider/{new.model}`.")
 
@@ -160,15 +170,18 @@ def _register(name: str) -> str | None:
     return None
 
 
-def _taken_up(name: str) -> bool:
+def _taken_up(name: str) -> Agent | None:
     """Wait for a runner to notice the folder, so that the first sender is not told that nothing can wake it."""
     deadline = time.monotonic() + _RUNNER_WAIT_SECS
+    seen = None
     with suppress(PostbellError), Client(timeout=5, retries=0) as client:
         while time.monotonic() < deadline:
-            if any(one.name == name and one.reachable for one in client.agents.list().items):
-                return True
+            agents = client.agents.list().items
+            seen = next((one for one in agents if one.name == name and (one.reachable or one.problem)), None)
+            if seen and not seen.problem:  # A problem may be from before the folder's last change.
+                break
             time.sleep(0.1)
-    return False
+    return seen
 
 
 def ensure_agent(client: Client, name: str) -> None:
