@@ -10,6 +10,7 @@ RUN python -m venv /opt/postbell \
     && /opt/postbell/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM python:3.11-slim
+RUN apt-get update && apt-get install --yes --no-install-recommends git && rm -r /var/lib/apt/lists
 RUN useradd --uid 10001 --create-home postbell \
     && install -d -o postbell -g postbell -m 700 /data /data/agents
 COPY --from=build /opt/postbell /opt/postbell
