@@ -104,6 +104,12 @@ def test_every_make_target_and_variable_that_a_page_names_exists():
     assert variables - set(re.findall(r"\$\((\w+)\)", makefile)) == set()
 
 
+def test_no_page_adds_an_agent_that_the_quickstart_has_already_made():
+    added = {name for page in PAGES for name in re.findall(r"agent add (\w+)", code_in(page))}
+    assert "tests" in added
+    assert not added & {file.parent.name for file in ROOT.glob("agents/*/agent.toml")}
+
+
 def test_every_path_in_the_repository_that_a_page_names_exists():
     source = ROOT / "src/postbell"
     roots = dict.fromkeys((".ci", "benchmarks", "demo", "docker", "docs", "src", "tests"), ROOT)

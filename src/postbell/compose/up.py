@@ -16,6 +16,7 @@ import uvloop
 from postbell.compose.home import Home
 from postbell.compose.serving import Serving, serving
 from postbell.shipped import shipped
+from postbell.wire.errors import Conflict
 
 _TOKEN = re.compile(r"pb_[\w-]{20,}")
 _OPEN_FILES = 65_536
@@ -48,7 +49,16 @@ def up(home: Home, host: str, port: int, agents: Path, on_ready: Callable[[Servi
 
 
 def copy_example_team(agents: Path) -> None:
-    """Files that are already there are left alone."""
+    """Files that are already there are left alone. Another agent of an example's name would be given its work."""
+    for example in sorted(shipped("agents").glob("*/agent.toml")):
+        folder = agents / example.parent.name
+        settings = folder / example.name
+        edited = settings.is_file() and settings.read_bytes() != example.read_bytes()
+        if edited and not (folder / "workspace/worker.py").exists():
+            raise Conflict(
+                f"The example team has a {folder.name}, and {folder} is an agent of your own. "
+                "Give the example a home of its own: `postbell up --demo --home ~/postbell-demo`."
+            )
 
     def copy_if_absent(source: str, target: str) -> None:
         if not Path(target).exists():

@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
+from postbell.compose.up import copy_example_team
 from postbell.shipped import shipped
+from postbell.wire.errors import Conflict
 from tests.harness import eventually
 
 
@@ -67,6 +70,21 @@ def test_a_person_directs_the_example_team_from_the_command_line(cli, start_hub)
 
     assert {canary["reached"] for canary in cli("doctor", "--json").json["canaries"]} == {"claimed"}
     cli("audit", "verify")
+
+
+def test_the_example_team_is_not_mixed_into_an_agent_of_ones_own(cli, tmp_path):
+    cli("agent", "add", "li", "--runtime", "claude", "--agents", agents := tmp_path / "agents")
+    before = sorted(agents.rglob("*"))
+    with pytest.raises(Conflict, match="--home"):
+        copy_example_team(agents)
+    assert sorted(agents.rglob("*")) == before
+
+
+def test_an_example_agent_may_be_edited(tmp_path):
+    copy_example_team(tmp_path)
+    (tmp_path / "li/agent.toml").write_text(edited := '[main]\nruntime = "claude"\n')
+    copy_example_team(tmp_path)
+    assert (tmp_path / "li/agent.toml").read_text() == edited
 
 
 def test_the_example_heartbeat_reports_a_broken_file(owner, tmp_path, monkeypatch):

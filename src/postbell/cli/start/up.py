@@ -92,11 +92,12 @@ def _lacks_channel(served: "Serving") -> bool:
 def _next_steps(home: Path, names: list[str], demo: bool) -> list[str]:
     steps = []
     if not shutil.which("postbell"):
-        steps.append(f'export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"')
+        # Last, so that `python`, `pip` and `pytest` in that terminal stay the user's own.
+        steps.append(f'export PATH="$PATH":{shlex.quote(str(Path(sys.executable).parent))}')
     if "POSTBELL_HOME" in os.environ or home != default_home():
         steps.append(f"export POSTBELL_HOME={shlex.quote(str(home))}")
     if demo:
         return [*steps, 'postbell send bob "Write the weekly report"', "postbell audit --action done"]
     if names:
         return [*steps, f'postbell send {names[0]} "Introduce yourself"', "postbell status"]
-    return [*steps, "postbell demo", "postbell agent add li --runtime opencode"]
+    return [*steps, "postbell demo", "postbell agent add coder --runtime opencode"]

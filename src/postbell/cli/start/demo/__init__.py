@@ -27,4 +27,5 @@ def demo() -> None:
         heartbeats.play(owner)
         if not wants_json():
             night.play(owner, home, Path(scratch, "shop"))
-    tell('\nNow try it yourself:\n  postbell up --demo\n  postbell send bob "Write the weekly report"')
+    tell("\nTo direct the example team yourself, stop your hub if one is running, and start it with:")
+    tell("  postbell up --demo")
