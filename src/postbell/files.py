@@ -4,7 +4,7 @@ import codecs
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -30,7 +30,7 @@ def write_atomically(path: Path, content: str | bytes, *, private: bool = False)
 
 
 @contextmanager
-def replacing(path: Path, *, private: bool = False, check: Callable[[Path], None] | None = None) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """Readers see the old content or the new, never a part. A private file is 0600 from its first byte."""
     path = path.resolve()  # Writing through a symlink keeps the link.
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
@@ -42,8 +42,6 @@ def replacing(path: Path, *, private: bool = False, check: Callable[[Path], None
             yield file
             file.flush()
             os.fsync(descriptor)
-        if check:
-            check(draft)
         draft.replace(path)
     finally:
         if os.path.lexists(draft):
