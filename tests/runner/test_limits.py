@@ -98,11 +98,8 @@ def test_a_sign_out_is_told_at_the_first_run_and_work_goes_on_after_a_sign_in(hu
     task = team.send()
     team.ended()
     (alert,) = hub.owner.alerts().items
-    assert ("Not logged in" in alert.text, "claude auth login" in alert.text, team.state(task)) == (
-        True,
-        True,
-        "pending",
-    )
+    assert "Not logged in · Please run /login. Sign in with `claude auth login`" in alert.text
+    assert team.state(task) == "pending"
     (tmp_path / "signed-in").touch()
     wait_out(hub, team)
     team.ended(2)

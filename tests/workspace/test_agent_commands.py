@@ -9,6 +9,13 @@ def test_with_a_hub_up_a_new_agent_can_be_sent_mail_at_once(owner, cli):
     assert all(words in cli("prompt", "li").out for words in (f"done {task}", "from owner", "Say hello"))
 
 
+def test_a_misspelt_reviewer_is_pointed_out(owner, cli, monkeypatch):
+    monkeypatch.setattr("postbell.cli.team.agent._RUNNER_WAIT_SECS", 0)
+    owner.members.add("tests")
+    assert "not on the team" not in cli("agent", "add", "li", "--command", "true", "--review", "Tests").err
+    assert "Did you mean tests?" in cli("agent", "add", "bob", "--command", "true", "--review", "test").err
+
+
 def test_a_persons_name_is_refused_before_anything_is_written(owner, cli, own_home):
     assert "is a human" in cli("agent", "add", "owner", code=5).err
     assert not (own_home / "agents").exists()

@@ -180,7 +180,9 @@ class Supervision:
         if self._stopped:
             ending = self._stopped
         elif result.error or exit_code:
-            note = " ".join(filter(None, (result.error or _describe(exit_code or 0), result.note)))
+            note = result.error or _describe(exit_code or 0)
+            if result.note:  # A program's own complaint may have no full stop.
+                note += f"{'' if note.endswith(('.', '!', '?', '…')) else '.'} {result.note}"
             outcome: Outcome = "limited" if result.trouble == "limited" else "failed"
             ending = Ending(outcome, note=note, trouble=result.trouble, retry_at=result.retry_at)
         else:

@@ -1,5 +1,6 @@
 """`postbell agent`: add, list, pause and unpause agents."""
 
+import difflib
 import shlex
 import shutil
 import time
@@ -93,6 +94,8 @@ def add(
     absent = _register(new.name)
     changed = new.write()
     _warn_if_it_cannot_start(new, ask_runner=absent is None and bool(RUNTIMES[new.runtime].driver))
+    if absent is None:
+        _warn_of_unknown(reviewers)
     findings = lint(new.workspace, new.runtime) if workspace else []
     answer = {"name": new.name, "model": new.model, "runtime": new.runtime, "registered": absent is None}
     places = {"folder": str(new.folder), "workspace": str(new.workspace), "changed": list(map(str, changed))}
@@ -147,6 +150,15 @@ def _warn_if_it_cannot_start(new: NewAgent, *, ask_runner: bool) -> None:
         warn(seen.problem + (f" In this terminal it is {here}." if here else ""))
     if new.runtime == "opencode" and new.model and "/" not in new.model and not provider_of(new.model):
         warn(f"opencode needs to know who serves {new.model}. In agent.toml, name it as `provider/{new.model}`.")
+
+
+def _warn_of_unknown(reviewers: list[str]) -> None:
+    """Only a warning, since they may be added next."""
+    with suppress(PostbellError), Client(timeout=5, retries=0) as client:
+        team = [member.name for member in client.members.list().items] if reviewers else []
+        for name in (name for name in reviewers if name not in team):
+            guess = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, team, 1))
+            warn(f"The reviewer {name} is not on the team, so a person is asked until it is added.{guess}")
 
 
 def _words(command: str | None) -> list[str] | None:
