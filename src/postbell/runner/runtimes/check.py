@@ -1,5 +1,6 @@
 """A checker's command, and a repository's `setup`: programs that are judged by their exit status alone."""
 
+import os
 import shlex
 import signal
 from collections import deque
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from postbell.runner.redaction import keys_in
 from postbell.runner.runtimes.base import Launch, Result, Runtime, Turn
+from postbell.runner.runtimes.editable import import_roots
 from postbell.wire.base import clip
 from postbell.wire.errors import Invalid
 
@@ -35,7 +37,12 @@ class Check(Runtime):
         inherited = {name: value for name, value in self.turn.env.items() if name not in config.env}
         keys = [name for name, value in inherited.items() if config.checks and any(keys_in({name: value}))]
         agents = ["SSH_AUTH_SOCK"] if config.checks else []
-        return Launch(self._argv, dict.fromkeys([*keys, *agents, "POSTBELL_TOKEN", "POSTBELL_URL"]), stdin="")
+        env: dict[str, str | None] = dict.fromkeys([*keys, *agents, "POSTBELL_TOKEN", "POSTBELL_URL"])
+        checkout = config.repo.folder if config.checks and config.repo else None
+        if checkout and (roots := import_roots(checkout, self._argv, self.turn.env.get("PATH") or "")):
+            in_clone = [str(self.turn.cwd / root) for root in roots]
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, [*in_clone, self.turn.env.get("PYTHONPATH")]))
+        return Launch(self._argv, env, stdin="")
 
     def read(self, line: str) -> None:
         self._lines.append(clip(line, 1000))
