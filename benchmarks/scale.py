@@ -27,7 +27,7 @@ from tests.server.console.visitor import Visitor
 
 PARTS = ("sqlite", "sqlite-search", "postgres", "postgres-search", "memory")
 
-_TASKS, _LOADS = 300, 21
+_TASKS, _LOADS, _ASKS = 300, 61, 21
 _WORDS = (
     *("weekly", "quarterly", "ticket123456", "renew certificate", "absent", "cert", "tick"),
     *("rotate renew", "weekly absent"),  # No message has both words.
@@ -149,7 +149,7 @@ def _getting(hub, path, **options):
 
 
 def _p95(hub, path, token):
-    return percentile([timed(_getting(hub, path, token=token)) for _ in range(_LOADS)], 0.95) * 1000
+    return percentile([timed(_getting(hub, path, token=token)) for _ in range(_ASKS)], 0.95) * 1000
 
 
 def _peak_memory(hub, args, leftover):

@@ -82,9 +82,10 @@ class Postgres:
         if self._silent:  # Otherwise each request would wait for its own timeout, behind all the others.
             raise psycopg.errors.ConnectionTimeout("it has stopped answering")
         raw = self.open()
-        # Acknowledged means on disk, whatever the server's default; and our statements are too small for JIT.
+        # Acknowledged means on disk, whatever the server's default. Our statements are too small for JIT or workers.
         raw.execute(
-            f"{_BY_INDEX}SELECT set_config('jit', 'off', false), set_config('synchronous_commit', "
+            f"{_BY_INDEX}SET max_parallel_workers_per_gather = 0; "
+            "SELECT set_config('jit', 'off', false), set_config('synchronous_commit', "
             "replace(current_setting('synchronous_commit'), 'off', 'on'), false)"
         )
         return PostgresConnection(raw, self._sender)
