@@ -80,7 +80,13 @@ def test_a_small_model_gets_a_simple_task_alone_and_any_other_in_full(prompt, mo
     assert prompt(task, model, simple=False) == prompt(task, simple=False)
 
 
-@pytest.mark.parametrize("model", ["gemma-3-27b", "qwen3:11b", "qwen3-30b-a1b", "qwen2.5-14b-1m", "gpt-4.1", "x-1b3f"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *("gemma-3-27b", "qwen3:11b", "qwen3-30b-a1b", "qwen2.5-14b-1m", "gpt-4.1", "x-1b3f"),
+        *("allenai/OLMoE-1B-7B-0125-Instruct", "llama-3-70b-tuned-100m", "mix-8x7b-1b"),
+    ],
+)
 def test_no_other_model_is_taken_for_a_small_one(prompt, model):
     assert prompt(model=model, simple=True).startswith("CURRENT.md")
 

@@ -77,3 +77,11 @@ def test_the_agents_file_says_which_of_its_models_are_small(tmp_path):
     roster.refresh()
     (spec,) = roster.specs
     assert [way.small_model for way in (spec, *spec.fallbacks)] == [True, False, True, False]
+
+
+def test_a_fallback_to_another_model_is_not_small_because_the_main_one_is(tmp_path):
+    main = 'model = "tiny"\nconfine = "none"\n[main]\nruntime = "opencode"\nsmall_model = true\n'
+    write_agent(tmp_path / "agents", f'{main}[[fallback]]\nmodel = "qwen3:32b"\n[[fallback]]\nargs = ["-x"]\n')
+    roster = Roster(tmp_path / "agents", KnownFolders(tmp_path / "home"))
+    roster.refresh()
+    assert [way.small_model for way in roster.specs[0].fallbacks] == [False, True]

@@ -79,8 +79,10 @@ def load_agent(folder: Path) -> AgentConfig:
 def _complete_fallbacks(fields: dict[str, Any]) -> None:
     if isinstance(main := fields.get("main"), dict):
         time_allowed = {key: main[key] for key in main.keys() & {"max_run_secs"}}
+        same_model = main | {"model": fields.get("model")}
+        other_model = {key: value for key, value in main.items() if (key, value) != ("small_model", True)}
         fields["fallback"] = [
-            (time_allowed if "runtime" in one else main | {"model": fields.get("model")}) | one
+            (time_allowed if "runtime" in one else other_model if "model" in one else same_model) | one
             for one in fields.get("fallback", ())
         ]
 

@@ -24,6 +24,7 @@ PROVIDERS_KEY = re.compile(r"(ANTHROPIC|CODEX|DEEPSEEK|GEMINI|GOOGLE|MOONSHOT|OP
 """Where a model's client looks by itself. Only [keys] makes one of these one agent's alone."""
 
 _UNDER_TWO_BILLION = re.compile(r"[-_:](?:\d{3}m|[01](?:\.\d+)?b)(?![a-z0-9])", re.IGNORECASE)
+_BILLIONS = re.compile(r"[-_:/x](\d+)(?:\.\d+)?b(?![a-z0-9])", re.IGNORECASE)
 
 
 class MainConfig(Struct, frozen=True):
@@ -126,8 +127,11 @@ class AgentConfig(Struct, frozen=True):
 
     @property
     def has_small_model(self) -> bool:
-        said = self.main.small_model
-        return bool(_UNDER_TWO_BILLION.search(self.model or "")) if said is None else said
+        """A name may hold other sizes too, of the active part or of the training data, so the largest counts."""
+        if (said := self.main.small_model) is not None:
+            return said
+        name = self.model or ""
+        return bool(_UNDER_TWO_BILLION.search(name)) and all(float(size) < 2 for size in _BILLIONS.findall(name))
 
     @property
     def secret_variables(self) -> list[str]:
