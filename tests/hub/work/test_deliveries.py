@@ -1,4 +1,5 @@
 from tests.harness import refused
+from tests.hub.by_hand import HandRunner
 
 
 def notes_for(client):
@@ -148,3 +149,12 @@ def test_resume_restores_claims_next_steps_and_what_was_delegated(hub):
     lists = (resume.claimed, resume.blocked, resume.pending, resume.delegated)
     assert [[work.id for work in works] for works in lists] == [[claimed], [blocked], [pending], [delegated]]
     assert (resume.claimed[0].progress, resume.blocked[0].waiting_on) == ("Next: the tests", [delegated])
+
+
+def test_a_body_that_a_run_lays_out_anew_is_a_result(hub):
+    runner = HandRunner(hub, "li")
+    task = hub.owner.send("li", "Put each on a line of its own", "red green blue\n").id
+    li = hub.client(runner.take()[0].token)
+    with refused("not_a_result", "only repeats"):
+        li.done(task, "red green blue")
+    assert li.done(task, "red\ngreen\nblue").state == "done"

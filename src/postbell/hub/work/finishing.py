@@ -27,9 +27,9 @@ def require_a_result(act: Act, task: MessageRow, summary: str) -> None:
         return
     said, subject, body = (" ".join(text.split()) for text in (summary, task.subject, task.body))
     small = leads.has_small_model(act)
-    # A body's letter case and punctuation count, since changing them can be the whole task.
-    repeats = said in (subject, f"{subject}.", body, f"{subject} {body}")
-    if repeats or (small and _words(said) == _words(subject) != []):
+    # A body's letter case, punctuation and layout count, since changing them can be the whole task.
+    repeats = summary == task.body.strip() or said in (subject, f"{subject}.", f"{subject} {body}")
+    if repeats or (small and (said == body or _words(said) == _words(subject) != [])):
         raise Invalid(
             "That only repeats the task, which is still open. Give `done` the result, or use `fail`.", "not_a_result"
         )
