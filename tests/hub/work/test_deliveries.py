@@ -1,3 +1,4 @@
+from postbell.wire.runner_protocol import AgentSpec
 from tests.harness import refused
 from tests.hub.by_hand import HandRunner
 
@@ -152,9 +153,18 @@ def test_resume_restores_claims_next_steps_and_what_was_delegated(hub):
 
 
 def test_a_body_that_a_run_lays_out_anew_is_a_result(hub):
-    runner = HandRunner(hub, "li")
+    runner = HandRunner(hub, AgentSpec("li", "claude"))
     task = hub.owner.send("li", "Put each on a line of its own", "red green blue\n").id
     li = hub.client(runner.take()[0].token)
     with refused("not_a_result", "only repeats"):
         li.done(task, "red green blue")
     assert li.done(task, "red\ngreen\nblue").state == "done"
+
+
+def test_a_script_or_a_model_with_a_file_may_sum_up_in_the_tasks_own_words(hub):
+    runner = HandRunner(hub, "li", AgentSpec("bob", "claude"))
+    task = hub.owner.send(["li", "bob"], "Sort the list").id
+    runs = {order.agent: hub.client(order.token) for order in runner.take()}
+    assert runs["li"].done(task, "Sort the list").state == "done"
+    sorted_list = runs["bob"].attach("list.txt", "a\nb\n").id
+    assert runs["bob"].done(task, "Sort the list", attachments=[sorted_list]).state == "done"

@@ -7,6 +7,7 @@ import pytest
 from postbell.server.mcp.tools import TOOLS
 from postbell.server.mcp.views import DATA, PAGE_CHARS
 from postbell.wire.jobs import EndJob, StartJob
+from postbell.wire.runner_protocol import AgentSpec
 from tests.hub.by_hand import HandRunner
 
 FOR_HEARTBEATS = {"whoami", "resume", "inbox", "sent", "search", "show", "job_check", "job_summary", "report"}
@@ -61,7 +62,7 @@ def test_a_task_is_worked_and_finished_with_the_file_it_expects(hub, call, li):
 
 
 def test_a_run_may_leave_out_the_id_of_its_lead(hub, call):
-    runner = HandRunner(hub, "li")
+    runner = HandRunner(hub, AgentSpec("li", "claude"))
     first, second = (hub.owner.send("li", "Add 2 and 2").id for _ in range(2))
     li = hub.client(runner.take()[0].token)
     assert call(li, "show").data["id"] == first

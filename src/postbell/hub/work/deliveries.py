@@ -217,7 +217,8 @@ def _finish(act: Act, message: MessageRow, delivery: DeliveryRow, request: Done)
         required_text(
             summary, "A task needs a summary of what was done. If it was not done, use `fail` with the reason."
         )
-        finishing.require_a_result(act, message, summary)
+        if not files and request.verdict != "send_back":
+            finishing.require_a_result(act, message, summary)
         finishing.require_deliverables(act, message, delivery, files)
         finishing.require_replies_read(act, message, delivery)
     detail = {"summary": summary or None, "attachments": [file.name for file in files] or None}

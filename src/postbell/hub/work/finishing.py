@@ -23,10 +23,10 @@ _GIVES_UP = re.compile(
 
 def require_a_result(act: Act, task: MessageRow, summary: str) -> None:
     """A model may hand the request back, and a small one gives up through `done`. Either would close undone work."""
-    if not act.caller.run:
+    small, run = leads.has_small_model(act), act.caller.run and act.tx.get(RunRow, act.caller.run)
+    if not run or (run.runtime == "command" and not small):  # A script means what it says, and cannot reword it.
         return
     said, subject, body = (" ".join(text.split()) for text in (summary, task.subject, task.body))
-    small = leads.has_small_model(act)
     # A body's letter case, punctuation and layout count, since changing them can be the whole task.
     repeats = summary == task.body.strip() or said in (subject, f"{subject}.", f"{subject} {body}")
     if repeats or (small and (said == body or _words(said) == _words(subject) != [])):
