@@ -60,8 +60,8 @@ def test_a_small_model_cannot_close_a_task_by_repeating_it_or_giving_up(hub):
     assert li.done(task, "QUIET PLEASE").state == "done"
 
 
-def test_any_other_run_is_refused_only_a_repeat(hub):
-    runner = HandRunner(hub, "li")
+def test_any_other_model_is_refused_only_a_repeat(hub):
+    runner = HandRunner(hub, AgentSpec("li", "claude"))
     task = hub.owner.send("li", "Try to reproduce the crash").id
     li = hub.client(runner.take()[0].token)
     with pytest.raises(Invalid, match="only repeats"):
