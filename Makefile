@@ -8,7 +8,7 @@ run: .venv/.installed  ## Start the hub. Pass flags with ARGS="--demo --port 900
 	@exec $(BIN)/postbell up $(ARGS)
 
 test: .venv/.installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 6 --dist worksteal $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
