@@ -11,6 +11,7 @@ from postbell.runner.heartbeat.cycle import erase_notes
 from postbell.runner.jobs.erasing import erase_job
 from postbell.runner.machine import Machine, jobs_dir
 from postbell.runner.repos.erasing import erase_work
+from postbell.runner.repos.git import GitFailed
 from postbell.runner.roster import Roster
 from postbell.wire.errors import PostbellError
 from postbell.wire.runner_protocol import Erased, Order
@@ -19,18 +20,21 @@ from postbell.workspace.config import AgentConfig
 log = logging.getLogger("postbell.runner")
 
 _AFTER_FAILURE_SECS = 60
+_PATIENCE_AFTER_RUN_SECS = 5
 
 
 class Eraser:
     """It keeps no list on disk: the hub tells a runner that starts of everything again."""
 
-    def __init__(self, machine: Machine, roster: Roster) -> None:
-        self._machine, self._roster = machine, roster
+    def __init__(self, machine: Machine, roster: Roster, stopping: threading.Event) -> None:
+        self._machine, self._roster, self._stopping = machine, roster, stopping
         self._jobs: set[str] = set()
         self._notes: dict[str, str] = {}
         self._tasks: frozenset[str] = frozenset()
         self._cleared_of: dict[str, frozenset[str]] = {}
         self._mirrors: dict[str, threading.Lock] = {}
+        self._awaited: set[str] = set()
+        """The agents whose run waits for its mirror."""
         self._failed_at: dict[str, float] = {}
 
     def hear(self, erased: Erased) -> None:
@@ -55,9 +59,12 @@ class Eraser:
     def around(self, order: Order, config: AgentConfig) -> Iterator[None]:
         """A tick must not start from erased notes, and a main run must have its mirror to itself."""
         if order.kind == "main":
+            self._awaited.add(config.name)
             with self._mirror(config):
+                self._awaited.discard(config.name)
+                self._cleared_of.pop(config.name, None)
                 yield
-                self._erase_work(config)  # A busy agent may never be found idle.
+                self._erase_work(config, _PATIENCE_AFTER_RUN_SECS)  # A busy agent may never be found idle.
         else:
             if order.erased_notes:
                 self._erase_notes(config, order.erased_notes)
@@ -75,10 +82,21 @@ class Eraser:
     def _erase_notes(self, config: AgentConfig, state: str | None) -> bool:
         return self._done(f"{config.name}'s heartbeat", partial(erase_notes, config, state))
 
-    def _erase_work(self, config: AgentConfig) -> None:
+    def _erase_work(self, config: AgentConfig, patience: float | None = None) -> None:
+        def in_the_way() -> bool:
+            return self._stopping.is_set() or config.name in self._awaited
+
+        def erase() -> bool:
+            try:
+                return erase_work(self._machine, config, tasks, in_the_way, patience)
+            except GitFailed:
+                if in_the_way():  # No failure, so the next try need not wait.
+                    return False
+                raise
+
         tasks = self._tasks
         due = config.repo and tasks and self._cleared_of.get(config.name) != tasks
-        if due and self._done(f"{config.name}'s repository", partial(erase_work, self._machine, config, tasks)):
+        if due and self._done(f"{config.name}'s repository", erase):
             self._cleared_of[config.name] = tasks
 
     def _done(self, what: str, erase: Callable[[], bool]) -> bool:

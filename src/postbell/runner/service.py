@@ -47,7 +47,8 @@ class Runner:
         self._ledger = Ledger(home, agents)
         self._machine = Machine(self._line.url, home.absolute(), self._ledger, token)
         self._roster = Roster(agents.absolute(), KnownFolders(home.absolute()))
-        self._eraser = Eraser(self._machine, self._roster)
+        self._stopping = threading.Event()
+        self._eraser = Eraser(self._machine, self._roster, self._stopping)
         self._runs = Runs(self._machine, self._roster, self._eraser)
         self._holds = HoldWatch(
             self._machine, lambda agent: self._line.hub.recheck(Recheck(PROTOCOL, self.name, agent))
@@ -56,7 +57,6 @@ class Runner:
         self._ask_again_at = math.inf
         self._watched: tuple[Line, int] | None = None
         self._complaints: dict[str, str] = {}
-        self._stopping = threading.Event()
 
     @property
     def name(self) -> str:

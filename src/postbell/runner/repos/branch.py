@@ -164,17 +164,15 @@ class Branch:
         mirror = self._mirror
         for task in mirror.kept().keys() - {self._task.id}:
             with suppress(PostbellError):  # It is tried again at the next run.
+                states: set[str] = set()
+                with suppress(Forbidden, NotFound):
+                    states = {delivery.state for delivery in client.show(task).deliveries}
+                if not states.isdisjoint(OPEN_STATES):
+                    continue
                 if branches := mirror.branches(task):
-                    states: set[str] = set()
-                    with suppress(Forbidden, NotFound):
-                        states = {delivery.state for delivery in client.show(task).deliveries}
-                    if not states.isdisjoint(OPEN_STATES):
-                        continue
                     *earlier, last = branches
                     spent = states == {"cancelled"} or mirror.contains(self._base, branches[last])
                     mirror.delete([*earlier, last] if spent else earlier)
-                elif task in (item.id for item in client.inbox().items):
-                    continue
                 mirror.keep(task, None)
 
     def _check_out_for_review(self) -> str:

@@ -70,6 +70,11 @@ class Mirror:
     def kept(self) -> dict[str, str]:
         return {name.removeprefix(_KEPT): commit for name, commit in self._refs.items() if name.startswith(_KEPT)}
 
+    def tasks(self) -> set[str]:
+        """Those that it holds work on, without asking `url`."""
+        names = self.git("for-each-ref", "--format=%(refname)", _KEPT, f"refs/{PREFIX}").split()
+        return {name.split("/")[2] for name in names}
+
     def keep(self, task: str, commit: str | None) -> None:
         self.git("update-ref", *((_KEPT + task, commit) if commit else ("-d", _KEPT + task)))
 
