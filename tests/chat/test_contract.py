@@ -6,6 +6,7 @@ from importlib import import_module
 
 import pytest
 
+from postbell.hub.sessions import chats
 from postbell.wire.chats import SERVICES
 from postbell.wire.jobs import EndJob, StartJob
 from tests.chat.standins import STAND_INS
@@ -268,6 +269,19 @@ def test_a_text_too_long_for_a_chat_arrives_whole_before_its_buttons(chat, hub, 
     eventually(lambda: hub.delivery(request).state == "done")
 
 
+@pytest.mark.parametrize("takes_files", [True, False])
+def test_no_part_of_a_text_too_long_for_a_chat_is_repeated_after_a_failure(chat, hub, takes_files):
+    chat.takes_files, body = takes_files, "".join(f"{number:0999}\n" for number in range(31))
+    chat.faults += [None] * (2 if takes_files else 4) + [500]
+    hub.li.send("ann", "Read it all", body)
+    eventually(lambda: hub.do(lambda act: act.tx.value("SELECT max(attempts) FROM outbox")))
+    hub.advance(5)
+    all_posted(chat, hub)
+    _, _, *whole, last = chat.posts
+    assert "".join(post.content.decode() if takes_files else post.text + "\n" for post in whole).split() == body.split()
+    assert last.buttons
+
+
 def test_deliverables_reach_the_thread_once_each_through_limits_and_outages(chat, hub):
     said, task = assign(chat, hub, "Count", room=chat.group)
     all_posted(chat, hub)
@@ -319,6 +333,26 @@ def test_what_was_written_during_a_long_outage_is_acted_on_once_and_in_order(cha
     sent = [hub.owner.show(event.message) for event in hub.events(action="chat")]
     assert [message.body or message.subject for message in sent] == ["Count", "The third", "One", "Two", "Three"]
     assert (hub.delivery(task).state, len(sent[-1].attachments)) == ("pending", 1)
+
+
+@pytest.mark.parametrize("service", ["slack"], indirect=True)
+@pytest.mark.parametrize("restart", [False, True])
+def test_slack_is_answered_while_its_history_cannot_be_read_and_nothing_missed_is_lost(chat, hub, monkeypatch, restart):
+    monkeypatch.setattr("postbell.bridges.chat.slack._HEAD_START_SECS", 0)
+    all_posted(chat, hub)
+    hub.stop()
+    chat.say(ANN, "task li Missed")
+    chat.wait_an_hour()
+    chat.read_faults = [500] + [429] * 10_000
+    hub.start()
+    said, _ = assign(chat, hub, "New")
+    if restart:
+        all_posted(chat, hub)
+        hub.restart()
+    chat.read_faults = []
+    eventually(lambda: hub.do(lambda act: chats.place(act, "slack")) == said.ref)
+    all_posted(chat, hub)
+    assert ([item.subject for item in hub.li.inbox().items], len(chat.posts)) == (["New", "Missed"], 3)
 
 
 def test_a_person_who_is_no_admin_stops_the_run_of_their_own_task_by_cancelling_it(chat, hub):

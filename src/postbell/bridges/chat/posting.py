@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -13,6 +14,7 @@ from postbell.bridges.chat.bot import BaseBot, Refused, ShutOut, SlowDown, Troub
 from postbell.hub.alerts import outbox
 from postbell.hub.alerts.rooms import Room
 from postbell.hub.chat import buttons, updates
+from postbell.hub.core.operation import Act
 from postbell.hub.hub import Hub
 from postbell.hub.sessions import chats
 from postbell.wire.errors import Conflict
@@ -50,21 +52,27 @@ async def _send(hub: Hub, bot: BaseBot, room: Room, notice: outbox.Notice, conso
     """The buttons come last, so nobody can approve what has not all arrived. A new try skips the parts sent."""
     how, sender = notice.post, _Sender(hub, bot, room, notice, console + notice.page if notice.page else None)
     *early, last = _parts(f"{notice.title}\n\n{notice.body}".strip() or "…", bot.max_units)
-    files: list[Callable[[], Awaitable[None]]] = [sender.whole_text] if how.long else []
+    files: list[Callable[[], Awaitable[None]]] = []
+    done = how.parts_sent
+    if how.long:  # It is one step, which counts as all the parts that would replace its file.
+        whole = await hub.read_unchecked(updates.whole_text, how.message or "")
+        parts, sent = [*_parts(whole, bot.max_units)] or ["…"], max(0, done - len(early) - 1)
+        files.append(partial(sender.whole_text, whole, parts, sent))
+        done -= min(sent, len(parts) - 1)
     files += [partial(sender.attachment, id) for id in how.files]
     steps: list[Callable[[], Awaitable[None]]] = [partial(sender.text, text) for text in early]
     if files and how.offers:
         steps += [partial(sender.text, last), *files, partial(sender.text, notice.title, ends=True)]
     else:
         steps += [partial(sender.text, last, ends=True), *files]
-    for number, step in enumerate(steps[how.parts_sent :]):
+    for number, step in enumerate(steps[done:]):
         await asyncio.sleep(bot.gap_secs(room) if number else 0)
         await step()
 
 
 @dataclass(frozen=True)
 class _Sender:
-    """Each public method sends one part of a notice, and records that."""
+    """Each public method is one step of a notice, and records each part that it sends."""
 
     hub: Hub
     bot: BaseBot
@@ -83,17 +91,15 @@ class _Sender:
 
         await _patiently(send)
 
-    async def whole_text(self) -> None:
-        how = self.notice.post
-        text = await self.hub.read_unchecked(updates.whole_text, how.message or "")
-        try:
-            await self._file((f"{how.message}.txt", text.encode()) if text else None)
-        except Refused:
-            *early, last = [*_parts(text, self.bot.max_units)] or ["…"]
-            for part in early:
-                await _patiently(partial(self.bot.post, self.room, how.thread, part, None, {}))
-                await asyncio.sleep(self.bot.gap_secs(self.room))
-            await self.text(last)
+    async def whole_text(self, text: str, parts: list[str], sent: int) -> None:
+        if not sent:
+            with suppress(Refused):
+                file = (f"{self.notice.post.message}.txt", text.encode()) if text else None
+                await self._file(file, counts_as=len(parts))
+                return
+        for number, part in enumerate(parts[sent:]):
+            await asyncio.sleep(self.bot.gap_secs(self.room) if number else 0)
+            await self.text(part)
 
     async def attachment(self, attachment_id: str) -> None:
         file = None
@@ -105,10 +111,15 @@ class _Sender:
             name, service = file[0] if file else "it", self.room.service.capitalize()
             await self.text(f"{service} did not take {name}: {refusal}. Download it in the console.")
 
-    async def _file(self, file: tuple[str, bytes] | None) -> None:
+    async def _file(self, file: tuple[str, bytes] | None, counts_as: int = 1) -> None:
         post = replace(self.notice.post, offers=())
         sent = await _patiently(partial(self.bot.upload, self.room, post.thread, *file)) if file else (self.room, None)
-        await self.hub.write_unchecked(updates.note_part_sent, self.notice.id, post, *sent)
+
+        def note_file_sent(act: Act) -> None:
+            for _ in range(counts_as):
+                updates.note_part_sent(act, self.notice.id, post, *sent)
+
+        await self.hub.write_unchecked(note_file_sent)
 
 
 async def _patiently(send: Callable[[], Awaitable[T]]) -> T:

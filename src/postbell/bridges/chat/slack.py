@@ -6,8 +6,10 @@ import json
 import logging
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
 from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
@@ -23,6 +25,9 @@ _BOT_TOKEN, _APP_TOKEN = 0, 1
 _ROOMS = "im,public_channel,private_channel"
 _THREAD_SECS = 30 * DAY
 """Slack lists a reply only under its thread, so the threads that began this much earlier are looked at too."""
+_HEAD_START_SECS = 2.0
+"""How long new events wait for missed ones, to keep their order. Slack wants each confirmed within three seconds."""
+_FIRST_RETRY_SECS, _LAST_RETRY_SECS = 0.1, 60.0
 
 _log = logging.getLogger(__name__)
 
@@ -40,6 +45,7 @@ class Bot(BaseBot):
     async def listen(self, handle: Handle, heard: Callable[[], Awaitable[None]], since: str | None) -> None:
         """Returns when Slack asks for a new socket."""
         me = (await self._call("auth.test", _BOT_TOKEN))["user_id"]
+        events = _Events(me, handle)
         try:
             async with connect((await self._call("apps.connections.open", _APP_TOKEN))["url"], close_timeout=1) as line:
                 async for frame in line:
@@ -48,17 +54,19 @@ class Bot(BaseBot):
                     if kind == "disconnect":
                         return
                     if kind == "hello":
-                        for event in await self._missed(me, since) if since else ():
-                            await handle(_written(me, event), _files(event))
+                        if since:
+                            await events.catch_up(partial(self._missed, me, since))
                         await heard()
                     elif kind == "events_api" and _is_for_the_bot(event := payload.get("event", {})):
-                        await handle(_written(me, event), _files(event))
+                        await events.take(event)
                     elif kind == "interactive" and payload.get("type") == "block_actions" and "message" in payload:
                         await handle(_pressed(payload), ())
                     if "envelope_id" in envelope:
                         await line.send(json.dumps({"envelope_id": envelope["envelope_id"]}))
         except (OSError, WebSocketException) as error:
             raise Trouble(f"its socket failed ({type(error).__name__})") from None
+        finally:
+            await events.close()
 
     async def post(
         self, room: Room, thread: str | None, text: str, link: str | None, buttons: Mapping[str, str]
@@ -124,6 +132,7 @@ class Bot(BaseBot):
     async def _all(self, method: str, key: str, **fields: Any) -> list[dict[str, Any]]:
         """A chat that cannot be read must not keep the bot from listening to the others."""
         found: list[dict[str, Any]] = []
+        pause = _FIRST_RETRY_SECS
         while True:
             try:
                 page = await self._ask(method, limit=200, **fields)
@@ -133,6 +142,11 @@ class Bot(BaseBot):
             except (Refused, ShutOut) as trouble:
                 _log.warning("Slack's %s failed, so messages may have been missed: %s", method, trouble)
                 return found
+            except Trouble as trouble:
+                _log.warning("Slack's %s failed, and is tried again: %s", method, trouble)
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LAST_RETRY_SECS)
+                continue
             found += page[key]
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return found
@@ -161,6 +175,52 @@ class Bot(BaseBot):
         error = answer.get("error", "")
         kind = ShutOut if error.startswith(_SHUT_OUT) else Trouble if error in _PASSING else Refused
         raise kind(f"it answered {error!r}" + (f" for {answer['needed']}" if "needed" in answer else ""))
+
+
+class _Events:
+    """One socket's messages, and beside them the missed ones, which Slack may take minutes to list."""
+
+    def __init__(self, me: str, handle: Handle) -> None:
+        self._me, self._handle = me, handle
+        self._turn = asyncio.Lock()
+        self._catching_up: asyncio.Task[None] | None = None
+        self._ahead: dict[tuple[str, str], dict[str, Any]] | None = None
+        """While some may still be missed: those that were handled out of turn."""
+
+    async def catch_up(self, missed: Callable[[], Awaitable[list[dict[str, Any]]]]) -> None:
+        ahead: dict[tuple[str, str], dict[str, Any]] = {}
+        self._ahead = ahead
+
+        async def replay() -> None:
+            for event in await missed():
+                async with self._turn:
+                    if (event["ts"], event["channel"]) not in ahead:
+                        await self._handle(_written(self._me, event), _files(event))
+            async with self._turn:
+                if ahead:  # It only moves the place, since no update is acted on twice.
+                    await self._handle(_written(self._me, ahead[max(ahead)]), ())
+                self._ahead = None
+
+        self._catching_up = asyncio.create_task(replay())
+        await asyncio.wait([self._catching_up], timeout=_HEAD_START_SECS)
+        self._raise_its_failure()
+
+    async def take(self, event: dict[str, Any]) -> None:
+        self._raise_its_failure()
+        async with self._turn:
+            update = _written(self._me, event)
+            if self._ahead is not None:  # The next socket must still look for what came before it.
+                self._ahead[event["ts"], event["channel"]], update = event, replace(update, place=None)
+            await self._handle(update, _files(event))
+
+    async def close(self) -> None:
+        if self._catching_up:
+            self._catching_up.cancel()
+            await asyncio.wait([self._catching_up])
+
+    def _raise_its_failure(self) -> None:
+        if self._catching_up and self._catching_up.done():
+            self._catching_up.result()
 
 
 def _is_for_the_bot(event: dict[str, Any]) -> bool:
