@@ -71,7 +71,7 @@ def _heartbeat_run(hub):
         return hub.http("POST", f"/v1/runner/{verb}", {"protocol": PROTOCOL, "runner": "desk", **fields}, token).json
 
     token, heartbeat = hub.session("owner", "runner").token, {"tick_interval_secs": 300, "starts_run": True}
-    tell("register", agents=[{"name": "li", "runtime": "command", "model": "deepseek-chat", "heartbeat": heartbeat}])
+    tell("register", agents=[{"name": "li", "runtime": "command", "model": "opus", "heartbeat": heartbeat}])
     hub.advance(301)
     run = tell("take", timeout_seconds=0)["runs"][0]["run"]
     tell("end", run=run, outcome="succeeded", output="nothing new\n", usage={"cost_usd": 0.42}, state='{"seen":3}')
