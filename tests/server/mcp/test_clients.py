@@ -3,6 +3,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ NODE_MODULES = os.environ.get("POSTBELL_TEST_NODE_MODULES")
 def test_the_python_client_finishes_a_task_that_a_heartbeat_cannot(hub, li, transport, mode, revision):
     # Every worker collects this module, and only one needs this slow import.
     import httpx2
-    from mcp import Client, StdioServerParameters
+    from mcp import Client, StdioServerParameters, stdio_client
     from mcp.client.streamable_http import streamable_http_client
 
     task = hub.owner.send("li", "Ship it").id
@@ -29,9 +30,11 @@ def test_the_python_client_finishes_a_task_that_a_heartbeat_cannot(hub, li, tran
             if transport == "http":
                 server = streamable_http_client(f"{hub.url}/mcp", http_client=http)
             else:
-                server = StdioServerParameters(
+                shim = StdioServerParameters(
                     command=POSTBELL[0], args=[*POSTBELL[1:], "mcp"], env=hub.environment(token)
                 )
+                # Its default is whatever `sys.stderr` was at the first import, which may be another test's capture.
+                server = stdio_client(shim, errlog=sys.__stderr__)
             async with Client(server, mode=mode) as client:
                 names = [tool.name for tool in (await client.list_tools()).tools]
                 result = await client.call_tool("done", {"id": task, "summary": "Shipped"})
