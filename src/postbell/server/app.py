@@ -18,9 +18,9 @@ from postbell.server.console import console_router
 from postbell.server.console.visit import refusal
 from postbell.server.mcp import mcp_route
 from postbell.server.openapi import openapi_json, openapi_page
-from postbell.server.problems import problem_response
+from postbell.server.problems import bug, problem_response
 from postbell.server.requests import AnyRequest, hub_of
-from postbell.wire.errors import NotFound
+from postbell.wire.errors import NotFound, PostbellError
 from postbell.wire.resume import Resume
 from postbell.wire.team import Health
 
@@ -37,10 +37,14 @@ async def healthz(request: AnyRequest) -> Health:
     return Health("ok", __version__)
 
 
-def _unrouted(request: AnyRequest, error: HTTPException) -> Response[Any]:
-    if error.status_code in (404, 405) and "text/html" in request.headers.get("accept", ""):
+def _failed(request: AnyRequest, error: Exception) -> Response[Any]:
+    """A browser is shown a page, and any other client gets a problem document."""
+    if "text/html" not in request.headers.get("accept", "") or isinstance(error, PostbellError):
+        return problem_response(request, error)
+    status = error.status_code if isinstance(error, HTTPException) else 500
+    if status in (404, 405):
         return refusal(NotFound("There is no page at this address."))
-    return problem_response(request, error)
+    return refusal(bug(error)) if status == 500 else problem_response(request, error)
 
 
 @functools.cache
@@ -49,7 +53,7 @@ def fronts() -> Litestar:
     api = [openapi_json, openapi_page, *(route.handler() for route in ROUTES)]
     return Litestar(
         [healthz, *api, mcp_route, card_route, rpc_route, console_router],
-        exception_handlers={Exception: problem_response, 500: problem_response, HTTPException: _unrouted},
+        exception_handlers={Exception: _failed, 500: _failed},
         openapi_config=None,
         logging_config=None,
     )

@@ -37,9 +37,15 @@ def _problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
         return too_large().problem()
     if status < 500:
         return Problem("Bad Request", status, "The request could not be read. See /schema for its form.", "invalid")
+    return bug(error).problem()
+
+
+def bug(error: Exception) -> PostbellError:
     if "disconnected" not in str(error):
         log.error("A request failed", exc_info=error)
-    return PostbellError("The hub hit a bug, and stored nothing of this request. Its log has the details.").problem()
+    return PostbellError(
+        "The hub hit a bug. See whether this took effect before trying again. Its log has the details."
+    )
 
 
 def too_large() -> TooLarge:

@@ -14,6 +14,14 @@ def test_a_form_sent_twice_sends_once_and_an_edited_one_sends_again(hub, owner):
     assert [hub.owner.show(item.id).body for item in hub.owner.sent().items] == ["One\nTwo"] * 2
 
 
+def test_a_bug_is_a_page_to_a_browser_and_a_problem_to_a_program(hub, owner, monkeypatch, caplog):
+    monkeypatch.setattr("postbell.hub.mail.words.index", lambda *_: 1 / 0)
+    page = owner.send("/assign", {"Accept": "text/html"}, to="owner", subject="A", **owner.secrets())
+    assert page.status == 500 and page.json is None and "The hub hit a bug" in page.text
+    assert hub.http("POST", "/v1/messages", {"to": ["owner"], "subject": "A"}).json["code"] == "internal"
+    assert caplog.text.count("ZeroDivisionError") == 2
+
+
 def test_a_mistake_says_what_is_wrong_and_keeps_what_was_typed(hub, owner):
     for mistake, reason in (
         ({"to": "ownr"}, "Did you mean owner?"),
