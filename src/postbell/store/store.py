@@ -70,6 +70,12 @@ class Store:
     def _next(self, steps: Iterator[float]) -> float | None:
         try:
             return next(steps, None)
+        except OSError as error:
+            raise Unavailable(
+                f"The hub cannot clear erased text from its store's file ({error.strerror}). Check the disk's space "
+                "and health. The hub will try again by itself.",
+                "store_unavailable",
+            ) from None
         except self.database.error as error:
             raise self.database.outage(error) or error from None
 

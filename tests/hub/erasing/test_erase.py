@@ -1,3 +1,4 @@
+import errno
 import json
 import sqlite3
 from contextlib import closing
@@ -6,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from postbell.hub.core.capabilities import Caller
-from postbell.hub.erasing import reach, retention
+from postbell.hub.erasing import erasure, reach, retention
 from postbell.hub.erasing.quotes import Quotes
 from postbell.hub.erasing.sealed import Eraser
 from postbell.hub.mail.messages import find_message
@@ -312,6 +313,19 @@ def test_a_large_store_is_purged_once_its_readers_let_go(hub, monkeypatch):
         assert not hub.owner.erase(id, "A password").purged
     monkeypatch.undo()
     assert hub.owner.erase(id, "A password").purged and holders(hub) == []
+
+
+@pytest.mark.parametrize("database", [None])
+def test_a_disk_that_fails_during_the_purge_is_named_and_the_purge_is_finished_later(hub, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.EIO, "Input/output error")
+
+    id = finished(hub, hub.agent("li"))
+    monkeypatch.setattr("postbell.store.purging._page_size", fail)
+    answer = hub.http("POST", f"/v1/messages/{id}/erase", {"reason": "A password"})
+    assert answer.status == 503 and "Input/output error" in answer.json["detail"]
+    monkeypatch.undo()
+    assert hub.run(erasure.purge(hub.hub)) and holders(hub) == []
 
 
 def test_since_leaves_out_older_mail_and_runs(hub):
