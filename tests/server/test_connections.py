@@ -67,6 +67,7 @@ def test_a_client_that_never_stops_is_cut_off(hub, connect, start, filler):
 
 
 def test_silent_half_sent_and_unread_requests_are_closed_but_a_long_poll_is_not(hub, connect, monkeypatch):
+    monkeypatch.setattr(connections, "TICK_SECS", 1)
     monkeypatch.setattr(connections, "REQUEST_PATIENCE_SECS", 1)
     monkeypatch.setattr(connections, "ANSWER_PATIENCE_SECS", 0)
     file = hub.owner.attach("large.bin", bytes(12 * MIB))

@@ -24,6 +24,7 @@ from postbell.hub.hub import Clock, Hub
 from postbell.hub.sessions import sessions
 from postbell.hub.upkeep import cluster
 from postbell.runner.service import Runner
+from postbell.server import connections
 from postbell.server.app import create_app
 from postbell.server.connections import Connection
 from postbell.store.database import Database
@@ -53,10 +54,12 @@ class _Server(uvicorn.Server):
 
     async def main_loop(self) -> None:
         """uvicorn's own wakes ten times a second to look for a signal. Nothing here needs more than one."""
+        second = 0
         while not self.stopping.is_set():
             await self.on_tick(0)
-            for connection in [*self.server_state.connections]:
-                cast(Connection, connection).tick()
+            if (second := second + 1) % connections.TICK_SECS == 0:
+                for connection in [*self.server_state.connections]:
+                    cast(Connection, connection).tick()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.stopping.wait(), 1)
 

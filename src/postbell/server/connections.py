@@ -13,6 +13,8 @@ MAX_HEAD_BYTES = 64 * 1024
 REQUEST_PATIENCE_SECS = 20
 ANSWER_PATIENCE_SECS = 60
 """Longer, because the kernel takes an answer in lumps of a megabyte or more."""
+TICK_SECS = 4
+"""Visiting a thousand idle connections every second would be a fifth of an idle hub's work."""
 
 _LEAST_BYTES_PER_SEC = 1024
 _MAX_PIPELINED = 32
@@ -46,7 +48,7 @@ class _WholeAnswer:
 
 
 class Connection(HttpToolsProtocol):
-    """The server calls `tick` once a second. Counting ticks blames no client for a time when the hub stood still."""
+    """The server calls `tick` regularly. Counting ticks blames no client for a time when the hub stood still."""
 
     _expecting = True
     _refused = False
@@ -98,9 +100,9 @@ class Connection(HttpToolsProtocol):
 
     def tick(self) -> None:
         if self._expecting and not self.flow.read_paused:
-            self._request_lag = max(0, self._request_lag + 1 - self._received / _LEAST_BYTES_PER_SEC)
+            self._request_lag = max(0, self._request_lag + TICK_SECS - self._received / _LEAST_BYTES_PER_SEC)
         unsent = self.transport.get_write_buffer_size()
-        self._answer_lag = self._answer_lag + 1 if 0 < self._unsent <= unsent else 0
+        self._answer_lag = self._answer_lag + TICK_SECS if 0 < self._unsent <= unsent else 0
         self._received, self._unsent = 0, unsent
         if self._request_lag > REQUEST_PATIENCE_SECS or self._answer_lag > ANSWER_PATIENCE_SECS:
             self.transport.abort()
