@@ -30,7 +30,7 @@ def raise_alert(
     person: str | None = None,
 ) -> None:
     """Does nothing while an alert for this `cause` is open."""
-    if _open_for(act, cause):
+    if is_open(act, cause):
         return
     alert = act.tx.insert(
         AlertRow,
@@ -46,6 +46,10 @@ def raise_alert(
         remind_at=act.now,
     )
     act.by_hub().record(Action.ALERT, about, recipient=member, id=alert.id, kind=kind, text=text)
+
+
+def is_open(act: Act, cause: str) -> bool:
+    return _open_for(act, cause) is not None
 
 
 def end_alert(act: Act, cause: str) -> None:

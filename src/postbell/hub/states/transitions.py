@@ -12,7 +12,7 @@ from postbell.hub.core.views import names_in
 from postbell.hub.mail import gates
 from postbell.hub.mail.messages import cause_of, get_message, hold_of
 from postbell.hub.states import stops
-from postbell.hub.states.deadlines import escalation_time
+from postbell.hub.states.deadlines import PERSON_TOLD, SENDER_TOLD, escalation_time, patience
 from postbell.store.tables.mail import DeliveryRow, MessageRow
 from postbell.store.transaction import changed, draft
 from postbell.wire.mail import OPEN_STATES
@@ -217,13 +217,13 @@ def correct_times(act: Act, delivery: DeliveryRow, times: Mapping[str, Any]) -> 
 
 def bring_timers_back(act: Act) -> None:
     """After the clock was set back, no timer is further off than it could have been set."""
-    patience = act.now + act.settings.escalate_after_secs
+    latest = act.now + act.settings.escalate_after_secs
     for change in (
         "ring_at = :now WHERE ring_at > :now AND starts_at <= :now",
         "lease_until = :now + lease_secs WHERE lease_until > :now + lease_secs",
         "escalate_at = :patience WHERE escalate_at > :patience AND escalation = 1",
     ):
-        act.tx.execute(f"UPDATE deliveries SET {change}", now=act.now, patience=patience)
+        act.tx.execute(f"UPDATE deliveries SET {change}", now=act.now, patience=latest)
 
 
 def end_own_gates(act: Act, *deliveries: DeliveryRow) -> None:
@@ -242,6 +242,9 @@ def _with_deadline(
         changes = {"escalate_at": deadline, "escalation": 0, "warning": None} | changes
     elif deadline is not None and not delivery.escalation:
         changes = {"escalate_at": min(deadline, delivery.escalate_at or deadline)} | changes
+    elif delivery.escalation == PERSON_TOLD and not alerts.is_open(act, cause_of(delivery)):
+        # That person was told of a hold, whose alert may end with this move. Late mail then needs one of its own.
+        changes = {"escalate_at": patience(act, delivery, act.now), "escalation": SENDER_TOLD} | changes
     return changes, relieved
 
 
