@@ -66,6 +66,7 @@ def test_the_key_stays_out_of_the_address_bar_and_of_downloads(hub, page):
 
 
 def test_a_browser_that_has_lost_its_key_signs_in_again(hub, page):
+    page.goto("/healthz")  # A live page would notice the loss and leave by itself, racing the next step.
     page.evaluate("localStorage.clear()")
     page.goto("/mail")
     expect(page).to_have_url("/login?next=%2Fmail")
