@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from litestar import Litestar, Response, get
-from litestar.exceptions import HTTPException
 from litestar.types import ASGIApp, Receive, Scope, Send
 
 from postbell import __version__
@@ -18,7 +17,7 @@ from postbell.server.console import console_router
 from postbell.server.console.visit import refusal
 from postbell.server.mcp import mcp_route
 from postbell.server.openapi import openapi_json, openapi_page
-from postbell.server.problems import bug, problem_response
+from postbell.server.problems import bug, problem_response, status_of
 from postbell.server.requests import AnyRequest, hub_of
 from postbell.wire.errors import NotFound, PostbellError
 from postbell.wire.resume import Resume
@@ -41,7 +40,7 @@ def _failed(request: AnyRequest, error: Exception) -> Response[Any]:
     """A browser is shown a page, and any other client gets a problem document."""
     if "text/html" not in request.headers.get("accept", "") or isinstance(error, PostbellError):
         return problem_response(request, error)
-    status = error.status_code if isinstance(error, HTTPException) else 500
+    status = status_of(error)
     if status in (404, 405):
         return refusal(NotFound("There is no page at this address."))
     return refusal(bug(error)) if status == 500 else problem_response(request, error)

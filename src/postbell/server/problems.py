@@ -27,7 +27,7 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
 def _problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
     if isinstance(error, PostbellError):
         return error.problem()
-    status = error.status_code if isinstance(error, HTTPException) else 500
+    status = status_of(error)
     if status == 404:
         return NotFound("There is no such route. /schema lists them all.", "unknown_route").problem()
     if status == 405:
@@ -38,6 +38,11 @@ def _problem(request: Request[Any, Any, Any], error: Exception) -> Problem:
     if status < 500:
         return Problem("Bad Request", status, "The request could not be read. See /schema for its form.", "invalid")
     return bug(error).problem()
+
+
+def status_of(error: Exception) -> int:
+    """For an error that is not one of Postbell's own."""
+    return error.status_code if isinstance(error, HTTPException) else 500
 
 
 def bug(error: Exception) -> PostbellError:
