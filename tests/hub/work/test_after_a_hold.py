@@ -1,12 +1,12 @@
 """A hold's alert ends with the hold. Work that is late by then must not be left with neither alert nor deadline."""
 
 import contextlib
-import json
 import random
 from datetime import UTC, datetime
 
 import pytest
 
+from postbell.hub.core.views import names_in
 from postbell.hub.mail.messages import cause_of, hold_of
 from postbell.store.tables.mail import DeliveryRow
 from postbell.wire.base import DAY
@@ -55,7 +55,7 @@ def unwatched(act):
     return [
         row
         for row in act.tx.select(DeliveryRow, "WHERE closed_at IS NULL AND escalate_at IS NULL")
-        if causes.isdisjoint([cause_of(row), *(f"{hold_of(each)} {row.sender}" for each in json.loads(row.held_by))])
+        if causes.isdisjoint([cause_of(row), *(f"{hold_of(each)} {row.sender}" for each in names_in(row.held_by))])
     ]
 
 
