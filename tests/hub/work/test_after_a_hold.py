@@ -6,12 +6,16 @@ from datetime import UTC, datetime
 
 import pytest
 
+from postbell.client.nouns import Checks
+from postbell.client.transport import Transport
 from postbell.hub.core.views import names_in
 from postbell.hub.mail.messages import cause_of, hold_of
 from postbell.store.tables.mail import DeliveryRow
 from postbell.wire.base import DAY
 from postbell.wire.errors import Conflict, Forbidden, Invalid
+from postbell.wire.runner_protocol import PROTOCOL, AgentSpec, Hold, Recheck
 from tests.fuzzing import FACTOR
+from tests.hub.by_hand import HandRunner
 
 PATIENCE = 1801
 
@@ -48,6 +52,23 @@ def test_a_persons_task_that_is_released_after_its_given_due_time(hub):
     outlast_its_due(hub, ship)
     hub.owner.waive(ship, build, "Ship the old build")
     assert_a_person_hears_again(hub, ship)
+
+
+@pytest.mark.parametrize("due_in", [None, DAY])
+def test_work_that_a_checker_held_and_then_never_checks_again(hub, due_in):
+    runner = HandRunner(hub, AgentSpec("tests", "check", checks=True, repo=True, lands=True, one_task=True))
+    li, due = hub.agent("li"), due_in and datetime.fromtimestamp(hub.now() + due_in, UTC)
+    task = hub.owner.send("li", "Task", review=["tests"], due=due).id
+    li.done(task, "Done")
+    (order,) = runner.take()
+    hub.client(order.token).claim(order.lead.id)
+    Checks(Transport(hub.url, order.token, timeout=30, retries=0)).hold(order.lead.id, Hold("branch", "1 failed"))
+    runner.end(order)
+    hub.advance(2 * DAY, step=DAY / 2)
+    assert runner.line.recheck(Recheck(PROTOCOL, runner.name, "tests")).reviews == 1
+    assert hub.do(unwatched) == []
+    hub.advance(2 * PATIENCE, step=PATIENCE)
+    assert alerts_on(hub, task) == alerts_on(hub, order.lead.id) == ["overdue"]
 
 
 def unwatched(act):
