@@ -9,7 +9,7 @@ from typing import TypeVar
 from postbell.hub.core.capabilities import Caller
 from postbell.hub.core.ids import new_id
 from postbell.hub.core.operation import Act
-from postbell.hub.core.signals import member_topic, runner_topic
+from postbell.hub.core.signals import hub_topic, member_topic, runner_topic
 from postbell.hub.hub import Hub
 from postbell.hub.runs import runners
 from postbell.hub.waking import doorbell
@@ -24,7 +24,7 @@ T = TypeVar("T")
 async def wait_for_ring(hub: Hub, caller: Caller, request: Wait) -> Ring:
     """Cancel it when its client goes away: a ring that nobody hears would still be put off."""
     wait_id, deadline = new_id("wait-"), time.monotonic() + request.timeout_seconds
-    with hub.signals.listen([member_topic(caller.member)]) as listener:
+    with hub.signals.listen([member_topic(caller.member), hub_topic(hub.id)]) as listener:
         async with _if_cancelled(hub, doorbell.stop_listening, wait_id):
             while True:
                 ring = await hub.call(caller, pools.listen, wait_id, hub.id, _left(deadline))

@@ -14,6 +14,10 @@ def member_topic(name: str) -> str:
     return f"@{name}"
 
 
+def hub_topic(hub_id: str) -> str:
+    return f"hub {hub_id}"
+
+
 def runner_topic(runner: str) -> str:
     return f"runner {runner.encode().hex()}"
 

@@ -2,6 +2,7 @@
 
 from postbell.hub.core import chain
 from postbell.hub.core.operation import Act
+from postbell.hub.core.signals import hub_topic
 from postbell.hub.jobs import jobs
 from postbell.hub.runs import runs
 from postbell.hub.sessions import sessions
@@ -58,10 +59,11 @@ def beat(act: Act, hub_id: str) -> bool:
         jobs.extend_leases(act)
     for hub in hubs:
         if hub not in live and hub.id != hub_id:
-            leave(act, hub.id)
-            # Not at once: after a database outage, the first hub back finds all the others silent.
-            _expire_runner(act, hub.id, act.now + LIVE_SECS + act.settings.run_lease_secs)
+            _give_up_on(act, hub)
     me = next((hub for hub in hubs if hub.id == hub_id), None)
+    if me not in live:
+        # The seats of its waiting sessions may have lapsed meanwhile. Each looks again, and so keeps its own.
+        act.tx.topics.add(hub_topic(hub_id))
     # A hub that was away goes to the back, so that it does not take the lead from the one that replaced it.
     behind_all = max([act.now, *(hub.started_at + 0.001 for hub in live)])
     if me is None:
@@ -77,6 +79,14 @@ def beat(act: Act, hub_id: str) -> bool:
 def leave(act: Act, hub_id: str) -> None:
     act.tx.execute("DELETE FROM hubs WHERE id = :id", id=hub_id)
     act.tx.execute("DELETE FROM waits WHERE hub = :id", id=hub_id)
+
+
+def _give_up_on(act: Act, hub: HubRow) -> None:
+    """What it held ends soon, but not at once: after a database outage, the first hub back finds all others silent."""
+    soon = act.now + LIVE_SECS
+    act.tx.delete(hub)
+    act.tx.execute("UPDATE waits SET until = :soon WHERE hub = :id AND until > :soon", soon=soon, id=hub.id)
+    _expire_runner(act, hub.id, soon + act.settings.run_lease_secs)
 
 
 def _expire_runner(act: Act, hub_id: str, at: float | None) -> None:
