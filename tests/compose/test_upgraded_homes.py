@@ -25,7 +25,8 @@ def old(new_store, tmp_path):
     """The kept home, moved here: only what names its old place is changed."""
     url, home = new_store(), tmp_path / "home"
     with tarfile.open(KEPT / f"home-{'postgresql' if url else 'sqlite'}.tar.gz") as archive:
-        archive.extractall(tmp_path, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has no filters.
+        archive.extractall(tmp_path)
     facts = json.loads((tmp_path / "facts.json").read_bytes())
     if url:
         load = [find_programs() / "psql", "-q", "-v", "ON_ERROR_STOP=1", "-f", tmp_path / "dump.sql", url]

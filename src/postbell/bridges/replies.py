@@ -18,7 +18,7 @@ _HEDGE = re.compile(
     r"\?|n['’]t\b|\b(?:but|if|unless|except|only|no|not|never|after|before|once|until|when|first|provided|pending|wait"
     r"|hold|however|though|although|subject to|as long as|on condition|assuming|apart from|without|refused|rejected)\b"
 )
-_COURTESY = re.compile(r"(?:\W|\b(?:thanks|thank you|please|go ahead|looks (?:good|great|fine)|(?:do|send) it)\b)*+")
+_COURTESY = re.compile(r"(?>\W|\b(?:thanks|thank you|please|go ahead|looks (?:good|great|fine)|(?:do|send) it)\b)*+")
 _AT_EACH_END = 5
 
 

@@ -8,7 +8,7 @@ from postbell.formats.openings import Passage
 from postbell.formats.source import Draft, Fields, Source
 
 _FRAMING = re.compile(
-    r"(?:\W*+(?:begin|start|end|of|new|message|msg|packet|entry|mail|item|v?\d{1,3})\b)++\W*+", re.IGNORECASE
+    r"(?>\W*+(?:begin|start|end|of|new|message|msg|packet|entry|mail|item|v?\d{1,3})\b)++\W*+", re.IGNORECASE
 )
 _CLOSING = re.compile(r"/|\W*+end\b", re.IGNORECASE)
 _ASKS = frozenset(("request", "ask", "question", "action", "actionneeded", "need", "needed", "change", "task"))

@@ -12,7 +12,7 @@ from postbell.formats.source import Draft, Record, Source
 
 _OPENS_AS_JSON = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{"]|\]\s*+\Z))')
 _COMMENT = re.compile(r"^[ \t]*+//.*", re.MULTILINE)
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
+_TOKEN = re.compile(r'"(?>[^"\\]|\\.)*+"?|[{}]', re.DOTALL)
 _OBJECT_START = re.compile(r"^([ \t]*+)[\[,]?[ \t]*+(?=\{)", re.MULTILINE)
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 _FENCE = re.compile(r"\s*+(`{3,}+(?!.*`)|~{3,}+)")
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:\s+|(?=\[))(.*)")
-_RULE = re.compile(r" {0,3}(?:(?:[-*_=] ?){3,}+|[—–─]++-*+)")
+_RULE = re.compile(r" {0,3}(?:(?>[-*_=] ?){3,}+|[—–─]++-*+)")
 _BANNER = re.compile(r" {0,3}(?:[-=~─━═<]{3,}+|[*#_]{4,}+|\*{3} )( ?\[?\w.{0,120}?)[-=~*#_─━═>]{3,200}+")
 _TAG = re.compile(r"[\[<](/?(?:message|msg|mail|packet|hand-?off)\b[^\[\]<>]{0,60})[\]>]", re.IGNORECASE)
-_ESCAPE = re.compile(r"(`[^`\\]*+(?:\\[^`][^`\\]*+)*+`)|\\([\\`*_{}\[\]#+\-!<>~=&(]|(?<=\d\\)\.|\))")
+_ESCAPE = re.compile(r"(`[^`\\]*+(?>\\[^`][^`\\]*+)*+`)|\\([\\`*_{}\[\]#+\-!<>~=&(]|(?<=\d\\)\.|\))")
 _LITERAL_BACKSLASH = re.compile(r"(?<!\\)\\\w(?<!_)")
 
 

@@ -14,7 +14,7 @@ from postbell.wire.base import clip
 _EMPTY_NOTICE = re.compile(r"\W{0,3}(?:empty|none|no (?:\w+ )?(?:messages|mail|tasks)(?: yet)?)\W{0,3}", re.I)
 _CHECKBOX = re.compile(r"\s*+(?:[-*+]|\d{1,6}[.)]) \[ \] \S")
 _FIELDS_CAPTION = re.compile(
-    r"(?:\W*+(?:priority|due|deadlines?|dates?|meta|metadata|data|details|fields|schedule|scheduling|timing|timeline"
+    r"(?>\W*+(?:priority|due|deadlines?|dates?|meta|metadata|data|details|fields|schedule|scheduling|timing|timeline"
     r"|urgency|urgent|when|who|how|status|routing|assignment|assignee|owner|logistics|admin|info|information|header"
     r"|properties|tracking|task|message|request|from|to|and|by)\b)++\W*+",
     re.I,

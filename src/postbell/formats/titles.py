@@ -18,7 +18,7 @@ _MOST_MARKS = 6
 # A question mark is what remains of an arrow that was saved as Windows-1252.
 ARROW = re.compile(r"[→⟶➜➔➡⇒⟹▶»]\ufe0f?|[-=–—]{1,2}>|-&gt;| \? | >>? ")
 _NAME = r"@?\w[\w.@-]{0,63}"
-_NAMES = rf"{_NAME}(?:(?: ?[,&+/] ?| and | (?=@)){_NAME}){{0,200}}+"
+_NAMES = rf"{_NAME}(?>(?: ?[,&+/] ?| and | (?=@)){_NAME}){{0,200}}+"
 _SUBJECT = r"(?: \((?P<aside>[^()]{1,40})\))?(?: ?:(?!\S) ?| [-—–|·] |:|$)(?P<subject>.*)"
 _ARROWED = re.compile(
     rf"(?:from:? )?(?P<from>{_NAME}?(?: \w{{1,30}})??) ?(?:{ARROW.pattern}) ?(?:to: )?(?P<to>{_NAMES}){_SUBJECT}", re.I

@@ -10,7 +10,7 @@ from postbell.formats.entry import Unreadable
 from postbell.formats.source import Draft, Record, Source
 
 _DEEPEST = 20
-_TOP = r"(?:[ \t]*+(?:#.*+|---)?\n)*+"
+_TOP = r"(?>[ \t]*+(?:#.*+|---)?\n)*+"
 _MAILBOX = re.compile(rf"{_TOP}(?:messages|inbox|mailbox):(?: *+\[\]|[ \t]*+\n{_TOP}[ \t]*+-\s)")
 _LIST = re.compile(rf"{_TOP}- [a-z_]++: .*+\n  [a-z_]++:")
 

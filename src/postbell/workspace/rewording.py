@@ -11,15 +11,15 @@ from postbell.workspace.prose import Sentence
 
 _OPENERS, _CLOSERS = r"[`*_\[]*", r"[`*_]*(?:\]\([^()\s]*\)|\]\]?)?[`*_]*"
 _JOINT = r"(?:,?\s+(?:and then|and|then|\+|&|→|->)\s+|,\s+|\s+(?=\S+\.\w))"
-_BEFORE_FILES = re.compile(r"(?:[\W_]|\b(?:the|your|both|these|following|files?|tool|on|through|in)\b)*+", re.I)
+_BEFORE_FILES = re.compile(r"(?>[\W_]|\b(?:the|your|both|these|following|files?|tool|on|through|in)\b)*+", re.I)
 _BEFORE_READ = re.compile(
-    r"(?:[\W_]|\b(?:never|do|not|don|t|forget|to|skip|you|should|must|have|always|also|silently|make|be|sure|that|remember"
+    r"(?>[\W_]|\b(?:never|do|not|don|t|forget|to|skip|you|should|must|have|always|also|silently|make|be|sure|that|remember"
     r"|begin|start|by|use|the|call|run|until|without|before|answer|reply|respond|act|proceed|work|anything|each|every"
     r"|a|session|conversation|day)\b)*+",
     re.I,
 )
 _HOW_TO_READ = re.compile(
-    r"(?:\s+(?:files?|first|again|now|in full|fully|carefully|completely|in (?:that |this )?order"
+    r"(?>\s+(?:files?|first|again|now|in full|fully|carefully|completely|in (?:that |this )?order"
     r"|before (?:doing )?anything(?: else)?)\b)*+[`*_]*",
     re.I,
 )
