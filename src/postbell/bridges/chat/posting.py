@@ -53,19 +53,20 @@ async def _send(hub: Hub, bot: BaseBot, room: Room, notice: outbox.Notice, conso
     how, sender = notice.post, _Sender(hub, bot, room, notice, console + notice.page if notice.page else None)
     *early, last = _parts(f"{notice.title}\n\n{notice.body}".strip() or "…", bot.max_units)
     files: list[Callable[[], Awaitable[None]]] = []
-    done = how.parts_sent
-    if how.long:  # It is one step, which counts as all the parts that would replace its file.
+    if how.long:
         whole = await hub.read_unchecked(updates.whole_text, how.message or "")
-        parts, sent = [*_parts(whole, bot.max_units)] or ["…"], max(0, done - len(early) - 1)
-        files.append(partial(sender.whole_text, whole, parts, sent))
-        done -= min(sent, len(parts) - 1)
+        parts = [*_parts(whole, bot.max_units)] or ["…"]
+        if how.parts_sent > len([*early, last]):  # An earlier try got this far, so count in parts, as it did.
+            files += [partial(sender.text, part) for part in parts]
+        else:
+            files.append(partial(sender.whole_text, whole, parts))
     files += [partial(sender.attachment, id) for id in how.files]
     steps: list[Callable[[], Awaitable[None]]] = [partial(sender.text, text) for text in early]
     if files and how.offers:
         steps += [partial(sender.text, last), *files, partial(sender.text, notice.title, ends=True)]
     else:
         steps += [partial(sender.text, last, ends=True), *files]
-    for number, step in enumerate(steps[done:]):
+    for number, step in enumerate(steps[how.parts_sent :]):
         await asyncio.sleep(bot.gap_secs(room) if number else 0)
         await step()
 
@@ -91,13 +92,13 @@ class _Sender:
 
         await _patiently(send)
 
-    async def whole_text(self, text: str, parts: list[str], sent: int) -> None:
-        if not sent:
-            with suppress(Refused):
-                file = (f"{self.notice.post.message}.txt", text.encode()) if text else None
-                await self._file(file, counts_as=len(parts))
-                return
-        for number, part in enumerate(parts[sent:]):
+    async def whole_text(self, text: str, parts: list[str]) -> None:
+        """As a file, which counts as all its `parts`, or as those parts if the service refuses the file."""
+        with suppress(Refused):
+            file = (f"{self.notice.post.message}.txt", text.encode()) if text else None
+            await self._file(file, counts_as=len(parts))
+            return
+        for number, part in enumerate(parts):
             await asyncio.sleep(self.bot.gap_secs(self.room) if number else 0)
             await self.text(part)
 
