@@ -15,6 +15,7 @@ from postbell.store import schema
 from postbell.wire.errors import PostbellError
 from tests.harness import HubProcess, eventually, free_port, refused
 from tests.hub.by_hand import HandRunner
+from tests.hub.service import chat_service
 from tests.postgres import PostgresServer
 
 PASSWORD = "hunter2secret"
@@ -108,10 +109,19 @@ def test_an_agent_has_one_main_seat_whichever_hub_is_asked(pair):
     assert pair.a.session("bob").wait(0.1).messages == []
 
 
-def test_the_other_hub_takes_over_when_the_leader_is_killed(pair):
+def test_the_other_hub_takes_over_when_the_leader_is_killed_and_sends_what_that_was_sending(pair):
     leader, other = pair.by_lead()
-    leader.kill()
-    assert sweeps(other) and pair.hub_ids() == [other.id]
+    with chat_service() as phone:
+        other.human("ann")
+        added = other.owner.channels.add(phone.url, person="ann")
+        phone.arrived.clear()
+        phone.drops = 1
+        other.owner.send("ann", "Cut off", kind="note")
+        assert phone.arrived.wait(30)
+        leader.kill()
+        assert sweeps(other) and pair.hub_ids() == [other.id]
+        eventually(lambda: "Cut off" in phone.received[-1])
+        other.owner.channels.remove(added.id)
     pair.identify(leader.start())
     assert pair.by_lead() == [other, leader]
 

@@ -10,13 +10,21 @@ from tests.harness import eventually
 
 @contextlib.contextmanager
 def chat_service():
-    """It answers `status`, refuses a notice that holds `banned`, and answers nothing while `awake` is clear."""
+    """It answers `status`, refuses a notice that holds `banned`, and answers nothing while `awake` is clear.
+
+    The next `drops` notices are lost on their way, so they are neither received nor answered.
+    """
+    closing = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             notice = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             text = notice.get("content") or f"{notice['title']}\n{notice['message']}"
+            lost, server.drops = server.drops > 0, max(server.drops - 1, 0)
             server.arrived.set()
+            if lost:
+                closing.wait()
+                return
             server.awake.wait()
             status = 400 if server.banned and server.banned in text else server.status
             (server.received if status == 200 else server.refused).append(text)
@@ -36,7 +44,7 @@ def chat_service():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.received, server.refused, server.status, server.banned, server.pings = [], [], 200, None, 0
-        server.awake, server.arrived = threading.Event(), threading.Event()
+        server.awake, server.arrived, server.drops = threading.Event(), threading.Event(), 0
         server.awake.set()
         server.url = f"json://127.0.0.1:{server.server_port}/"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
@@ -44,6 +52,7 @@ def chat_service():
             yield server
         finally:
             server.awake.set()
+            closing.set()
             server.shutdown()
 
 

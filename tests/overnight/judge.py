@@ -80,7 +80,9 @@ def each_cause_was_told_once(morning):
             causes["owner", NEVER] = 0
         if task.fault == "refused":
             causes |= {("owner", REFUSAL): 0, (APPROVER, task.key): 0}
-    for person, title, text in morning.notifications:
+    told = Counter(morning.notifications)
+    told.subtract(notice for notice in morning.in_doubt if told[notice] > 1)
+    for person, title, text in told.elements():
         about = [cause for cause in causes if cause[0] == person and cause[1] in title + text]
         yield None if about else f"{person} was disturbed for nothing: {title}"
         for cause in about:

@@ -12,6 +12,7 @@ import psutil
 from postbell.wire.audit import Event
 from postbell.wire.digest import Digest
 from postbell.wire.runs import RunQuery
+from tests.harness import eventually
 from tests.overnight.plan import CHECKER, REFUSAL, dead_ends
 from tests.overnight.stage import RUN_TESTS
 
@@ -27,7 +28,10 @@ exit 0
 
 @dataclass
 class Morning:
-    """What the public API and the people's phones hold. `ids` maps the plan's keys, and `messages` is by id."""
+    """What the public API and the people's phones hold. `ids` maps the plan's keys, and `messages` is by id.
+
+    `in_doubt` has the last notification on each phone when the hub was killed, which it may not have recorded as sent.
+    """
 
     repository: Path
     tasks: list
@@ -39,6 +43,7 @@ class Morning:
     alerts: list
     digest: Digest
     notifications: list
+    in_doubt: list
     killed: list
 
 
@@ -50,7 +55,7 @@ class Kills:
         moments = sorted(dice.choices(range(2, finishable * 2 // 3), k=len(KILLS)))
         strikes = dict(zip(KILLS, (self._hub, self._runner, self._check, self._checker), strict=True))
         self._ahead = [*zip(moments, dice.sample([*strikes.items()], len(KILLS)), strict=True)]
-        self._stage, self.done = stage, []
+        self._stage, self.done, self.in_doubt = stage, [], []
         (hook := stage.repository / "hooks" / "post-receive").write_text(_DAWDLE)
         hook.chmod(0o755)
 
@@ -64,6 +69,8 @@ class Kills:
     def _hub(self):
         if busy := self._running():
             self._stage.hub.kill()
+            time.sleep(0.3)  # For what it had already written to a socket.
+            self.in_doubt = [*{notice[0]: notice for notice in self._stage.phones.received}.values()]
             self._stage.hub.start()
         return busy
 
@@ -120,7 +127,9 @@ def spend_the_night(stage, tasks, kills):
         if kills:
             kills.strike(sum(part.state == "done" for part in parts))
         time.sleep(0.3)
-    time.sleep(3)  # For notifications that are on their way.
+    time.sleep(3)  # For a sweep to raise any alert that is due.
+    with contextlib.suppress(AssertionError):  # The judge says what is missing.
+        eventually(lambda: not owner.status().unsent_notifications)
     events = [msgspec.json.decode(line, type=Event) for line in b"".join(owner.audit.export()).splitlines()]
     return Morning(
         repository=stage.repository,
@@ -133,6 +142,7 @@ def spend_the_night(stage, tasks, kills):
         alerts=owner.alerts().items + owner.alerts(ended=True).items,
         digest=owner.digest(),
         notifications=[*stage.phones.received],
+        in_doubt=kills.in_doubt if kills else [],
         killed=kills.done if kills else [],
     )
 

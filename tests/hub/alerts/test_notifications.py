@@ -30,8 +30,8 @@ def alert(hub, text="The disk is on fire."):
 
 def all_tried(hub):
     """Wait until each notice has arrived or is waiting for its next try. The hub's clock must be standing still."""
-    untried = "SELECT count(*) FROM outbox WHERE next_at <= :now OR next_at = :now + :lease"
-    eventually(lambda: hub.do(lambda act: not act.tx.value(untried, now=act.now, lease=outbox._SENDING_SECS)))
+    untried = "SELECT count(*) FROM outbox WHERE next_at <= :now OR sending"
+    eventually(lambda: hub.do(lambda act: not act.tx.value(untried, now=act.now)))
 
 
 def test_a_channel_that_hangs_with_a_thousand_waiting_holds_up_no_other_and_then_gets_the_alert_first(
@@ -47,6 +47,23 @@ def test_a_channel_that_hangs_with_a_thousand_waiting_holds_up_no_other_and_then
     channel.awake.set()
     eventually(lambda: len(channel.received) > 2)
     assert "on fire" in "".join(channel.received[:3])
+
+
+@pytest.mark.parametrize("kind", ["news", "alert"])
+def test_what_a_hub_was_sending_when_it_went_down_is_sent_as_soon_as_it_is_back(make_hub, channel, kind):
+    hub = make_hub(now=1e9, notify_people={"owner": [channel.url]})
+    channel.drops = 1
+    hub.do(lambda act: outbox.notify(act, "owner", "Not yet", "Text", at=act.now + 60))
+    if kind == "alert":
+        alert(hub)
+    else:
+        hub.do(outbox.notify, "owner", "The disk is on fire.", "Text")
+    assert channel.arrived.wait(30)
+    unsent = hub.owner.status().unsent_notifications
+    hub.restart()
+    assert "on fire" in eventually(lambda: channel.received)[0]
+    all_tried(hub)
+    assert (unsent, len(channel.received)) == (1, 1)
 
 
 def test_a_long_notice_is_fitted_to_the_service_and_keeps_its_next_step(make_hub, channel, monkeypatch):

@@ -120,7 +120,7 @@ def due_lanes(act: Act) -> set[Lane]:
 
 
 def take_due(act: Act, lane: Lane) -> list[Notice]:
-    """What to try next, in order. One that is not settled, because its hub died, comes round again."""
+    """What to try next, in order. One that is never settled comes round again."""
     within = "WHERE channel = :channel AND (channel NOT LIKE 'chat %' OR coalesce(target, '') = :target)"
     place = lane._asdict()
     due = act.tx.first(NoticeRow, f"{within} AND next_at <= :now ORDER BY rank, created_at", now=act.now, **place)
@@ -140,7 +140,12 @@ def take_due(act: Act, lane: Lane) -> list[Notice]:
 
 
 def hold(act: Act, row: NoticeRow) -> None:
-    act.tx.update(row, next_at=act.now + _SENDING_SECS)
+    act.tx.update(row, sending=True, next_at=act.now + _SENDING_SECS)
+
+
+def take_over(act: Act) -> None:
+    """For a new leader. What the last one was sending may never have left, so it is due again."""
+    act.tx.execute("UPDATE outbox SET sending = FALSE, next_at = :now WHERE sending", now=act.now)
 
 
 def send_elsewhere(act: Act, notice_id: str) -> None:
@@ -166,10 +171,9 @@ def settle(act: Act, notice_id: str, error: str | None) -> None:
         act.tx.update(outage, error=error)
     elif not refused or row.rank == _ALERT:
         act.tx.insert(OutageRow, **lane._asdict(), since=act.now, error=error)
-    backoff = min(2 ** min(row.attempts + 1, 20), _MAX_BACKOFF_SECS[row.rank])
-    act.tx.update(
-        row, attempts=row.attempts + 1, refusals=row.refusals + refused, error=error, next_at=act.now + backoff
-    )
+    attempts = row.attempts + 1
+    next_at = act.now + min(2 ** min(attempts, 20), _MAX_BACKOFF_SECS[row.rank])
+    act.tx.update(row, sending=False, attempts=attempts, refusals=row.refusals + refused, error=error, next_at=next_at)
 
 
 def _alert_channels(act: Act, person: str | None) -> set[str]:
@@ -227,7 +231,7 @@ def _readdress(act: Act, lane: Lane, rows: list[NoticeRow]) -> None:
             continue
         wanted = addresses.for_mail(act, row.target) if row.target and is_news else _alert_channels(act, row.target)
         at = act.now if row.attempts else row.next_at
-        row = changed(row, post=row.post and to_json(replace(_post_of(row), thread=None, parts_sent=0)))
+        row = changed(row, sending=False, post=row.post and to_json(replace(_post_of(row), thread=None, parts_sent=0)))
         for channel in wanted - {*queued}:
             act.tx.add(changed(row, id=new_id(), channel=channel, next_at=at, attempts=0, refusals=0, error=None))
         act.tx.topics.add(OUTBOX)
