@@ -15,7 +15,7 @@ from postbell.store import schema
 from postbell.wire.errors import PostbellError
 from tests.harness import HubProcess, eventually, free_port, refused
 from tests.hub.by_hand import HandRunner
-from tests.hub.service import chat_service
+from tests.hub.service import PATIENT, chat_service
 from tests.postgres import PostgresServer
 
 PASSWORD = "hunter2secret"
@@ -113,7 +113,7 @@ def test_the_other_hub_takes_over_when_the_leader_is_killed_and_sends_what_that_
     leader, other = pair.by_lead()
     with chat_service() as phone:
         other.human("ann")
-        added = other.owner.channels.add(phone.url, person="ann")
+        added = other.owner.channels.add(phone.url + PATIENT, person="ann")
         phone.arrived.clear()
         phone.drops = 1
         other.owner.send("ann", "Cut off", kind="note")

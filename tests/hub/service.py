@@ -7,6 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.harness import eventually
 
+PATIENT = "?rto=60"
+"""Added to a channel's URL, so that Apprise does not give up on an answer after four seconds."""
+
 
 @contextlib.contextmanager
 def chat_service():

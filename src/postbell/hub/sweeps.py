@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from postbell.hub.alerts import alerts, outbox
+from postbell.hub.alerts import alerts
 from postbell.hub.core import replays
 from postbell.hub.core.operation import Act
 from postbell.hub.gating import releasing, strikes
@@ -68,8 +68,6 @@ async def beat(hub: Hub) -> bool:
     began = time.monotonic()
     await hub.keep_time()
     leads = await hub.write_unchecked(cluster.beat, hub.id)
-    if leads and not hub.leads:
-        await hub.write_unchecked(outbox.take_over)
     hub.leads_until = began + cluster.LIVE_SECS - cluster.BEAT_SECS if leads else 0
     return leads
 

@@ -6,8 +6,9 @@ import pytest
 from apprise.plugins.discord import NotifyDiscord
 
 from postbell.hub.alerts import alerts, outbox
+from postbell.wire.errors import Unavailable
 from tests.harness import eventually, refused
-from tests.hub.service import all_sent, chat_service
+from tests.hub.service import PATIENT, all_sent, chat_service
 
 HOUR = 3600
 
@@ -30,7 +31,7 @@ def alert(hub, text="The disk is on fire."):
 
 def all_tried(hub):
     """Wait until each notice has arrived or is waiting for its next try. The hub's clock must be standing still."""
-    untried = "SELECT count(*) FROM outbox WHERE next_at <= :now OR sending"
+    untried = "SELECT count(*) FROM outbox WHERE next_at <= :now OR unsettled > 0"
     eventually(lambda: hub.do(lambda act: not act.tx.value(untried, now=act.now)))
 
 
@@ -49,21 +50,47 @@ def test_a_channel_that_hangs_with_a_thousand_waiting_holds_up_no_other_and_then
     assert "on fire" in "".join(channel.received[:3])
 
 
-@pytest.mark.parametrize("kind", ["news", "alert"])
-def test_what_a_hub_was_sending_when_it_went_down_is_sent_as_soon_as_it_is_back(make_hub, channel, kind):
-    hub = make_hub(now=1e9, notify_people={"owner": [channel.url]})
+def test_what_a_hub_was_sending_when_it_went_down_is_retried_soon_and_then_at_widening_gaps(make_hub, channel):
+    hub = make_hub(now=1e9, notify_people={"owner": [channel.url + PATIENT]})
+    channel.drops = 2
+    hub.do(outbox.notify, "owner", "The disk is on fire.", "Text")
+    eventually(lambda: channel.drops == 1)
+    assert hub.owner.status().unsent_notifications == 1
+    hub.restart(down_for=2)
+    eventually(lambda: channel.drops == 0)
+    hub.restart(down_for=3)
+    assert (hub.do(outbox.due_lanes), channel.received) == (set(), [])
+    hub.advance(1)
+    all_sent(hub)
+    assert ["on fire" in notice for notice in channel.received] == [True]
+
+
+def test_an_alert_whose_sender_lost_the_store_for_a_moment_is_retried_soon(make_hub, channel, monkeypatch):
+    def lose_the_store(act):
+        monkeypatch.setattr(outbox, "due_lanes", due_lanes)
+        raise Unavailable("The store did not answer.")
+
+    hub, due_lanes = make_hub(now=1e9, notify_urls=[channel.url + PATIENT]), outbox.due_lanes
     channel.drops = 1
-    hub.do(lambda act: outbox.notify(act, "owner", "Not yet", "Text", at=act.now + 60))
-    if kind == "alert":
-        alert(hub)
-    else:
-        hub.do(outbox.notify, "owner", "The disk is on fire.", "Text")
+    alert(hub)
     assert channel.arrived.wait(30)
-    unsent = hub.owner.status().unsent_notifications
-    hub.restart()
+    monkeypatch.setattr(outbox, "due_lanes", lose_the_store)
+    hub.advance(2)
     assert "on fire" in eventually(lambda: channel.received)[0]
-    all_tried(hub)
-    assert (unsent, len(channel.received)) == (1, 1)
+
+
+def test_a_slow_try_is_not_doubled_when_its_retry_comes_due(make_hub, channel, other):
+    hub = make_hub(now=1e9, notify_people={"owner": [channel.url + PATIENT]}, channels={"team": other.url})
+    channel.awake.clear()
+    hub.do(outbox.notify, "owner", "Slow", "Text")
+    assert channel.arrived.wait(30)
+    channel.arrived.clear()
+    hub.advance(10)
+    hub.do(outbox.post_to_chat, "team", None, "The sender has looked again", "Text")
+    eventually(lambda: other.received)
+    channel.awake.set()
+    all_sent(hub)
+    assert (len(channel.received), channel.arrived.is_set()) == (1, False)
 
 
 def test_a_long_notice_is_fitted_to_the_service_and_keeps_its_next_step(make_hub, channel, monkeypatch):

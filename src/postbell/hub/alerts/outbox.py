@@ -24,7 +24,6 @@ HERE = "here"
 CHAT = "chat "
 
 _ALERT, _NEWS = 0, 1
-_SENDING_SECS = 150
 _MAX_BACKOFF_SECS = {_ALERT: 30, _NEWS: 600}
 _MAX_BODY_CHARS = 3500
 _RETRIED_FIRST = 5
@@ -120,7 +119,10 @@ def due_lanes(act: Act) -> set[Lane]:
 
 
 def take_due(act: Act, lane: Lane) -> list[Notice]:
-    """What to try next, in order. One that is never settled comes round again."""
+    """What to try next, in order. Its retry is set now, in case this try is cut off and never settled.
+
+    So a lane must have one sender at a time, which settles these before it takes more.
+    """
     within = "WHERE channel = :channel AND (channel NOT LIKE 'chat %' OR coalesce(target, '') = :target)"
     place = lane._asdict()
     due = act.tx.first(NoticeRow, f"{within} AND next_at <= :now ORDER BY rank, created_at", now=act.now, **place)
@@ -135,17 +137,8 @@ def take_due(act: Act, lane: Lane) -> list[Notice]:
         earlier = f"{within} AND created_at < :moment AND refusals = 0 ORDER BY created_at LIMIT {_RETRIED_FIRST}"
         rows[:0] = act.tx.select(NoticeRow, earlier, moment=due.created_at, **place)
     for row in rows:
-        hold(act, row)
+        act.tx.update(row, unsettled=row.unsettled + 1, next_at=_retry_at(act, row, row.attempts + row.unsettled + 1))
     return [Notice(row.id, url, *_wording(act, row), row.page, _post_of(row)) for row in rows]
-
-
-def hold(act: Act, row: NoticeRow) -> None:
-    act.tx.update(row, sending=True, next_at=act.now + _SENDING_SECS)
-
-
-def take_over(act: Act) -> None:
-    """For a new leader. What the last one was sending may never have left, so it is due again."""
-    act.tx.execute("UPDATE outbox SET sending = FALSE, next_at = :now WHERE sending", now=act.now)
 
 
 def send_elsewhere(act: Act, notice_id: str) -> None:
@@ -171,9 +164,13 @@ def settle(act: Act, notice_id: str, error: str | None) -> None:
         act.tx.update(outage, error=error)
     elif not refused or row.rank == _ALERT:
         act.tx.insert(OutageRow, **lane._asdict(), since=act.now, error=error)
-    attempts = row.attempts + 1
-    next_at = act.now + min(2 ** min(attempts, 20), _MAX_BACKOFF_SECS[row.rank])
-    act.tx.update(row, sending=False, attempts=attempts, refusals=row.refusals + refused, error=error, next_at=next_at)
+    attempts, refusals = row.attempts + 1, row.refusals + refused
+    next_at = _retry_at(act, row, attempts)
+    act.tx.update(row, unsettled=0, attempts=attempts, refusals=refusals, error=error, next_at=next_at)
+
+
+def _retry_at(act: Act, row: NoticeRow, tries: int) -> float:
+    return act.now + min(1 << min(tries, 20), _MAX_BACKOFF_SECS[row.rank])
 
 
 def _alert_channels(act: Act, person: str | None) -> set[str]:
@@ -231,7 +228,7 @@ def _readdress(act: Act, lane: Lane, rows: list[NoticeRow]) -> None:
             continue
         wanted = addresses.for_mail(act, row.target) if row.target and is_news else _alert_channels(act, row.target)
         at = act.now if row.attempts else row.next_at
-        row = changed(row, sending=False, post=row.post and to_json(replace(_post_of(row), thread=None, parts_sent=0)))
+        row = changed(row, unsettled=0, post=row.post and to_json(replace(_post_of(row), thread=None, parts_sent=0)))
         for channel in wanted - {*queued}:
             act.tx.add(changed(row, id=new_id(), channel=channel, next_at=at, attempts=0, refusals=0, error=None))
         act.tx.topics.add(OUTBOX)

@@ -64,7 +64,7 @@ def note_part_sent(act: Act, notice_id: str, post: Post, room: Room, ref: str | 
     if (row := act.tx.get(NoticeRow, notice_id)) is None:
         return
     whole = msgspec.json.decode(row.post or "{}", type=Post)
-    outbox.hold(act, act.tx.update(row, post=to_json(msgspec.structs.replace(whole, parts_sent=whole.parts_sent + 1))))
+    act.tx.update(row, post=to_json(msgspec.structs.replace(whole, parts_sent=whole.parts_sent + 1)))
     if post.message and ref:
         shown = {"offers": to_json(post.offers), "awaits": post.awaits, "attempt": post.attempt, "shown": post.shown}
         act.tx.put(ChatPostRow, room.channel, ref, thread=post.thread, message=post.message, person=row.target, **shown)

@@ -89,6 +89,6 @@ def measure(act: Act) -> Measures:
 
 
 def _unsent(act: Act) -> int:
-    unsent = "SELECT count(*) FROM outbox WHERE sending OR attempts > 0 OR next_at <= :now"
+    unsent = "SELECT count(*) FROM outbox WHERE attempts + unsettled > 0 OR next_at <= :now"
     count: int = act.tx.value(unsent, now=act.now)
     return count

@@ -51,8 +51,8 @@ class NoticeRow(SQLModel, table=True):
     """How many more equal failures it stands for."""
     refusals: int = Field(default=0, sa_column_kwargs={"server_default": "0"})
     """How often it failed although its channel was accepting others."""
-    sending: bool = added(False)
-    """The leading hub has taken it, and has not yet said how it went."""
+    unsettled: int = added(0)
+    """Tries since its last failure whose outcome is not known: the one under way, and any that were cut off."""
     page: str | None = None
     """The path in the console that it links to."""
     post: str | None = None

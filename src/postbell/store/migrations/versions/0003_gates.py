@@ -204,7 +204,7 @@ def _notifications() -> None:
     op.add_column("outbox", sa.Column("unquoted", sa.String()))
     op.add_column("outbox", sa.Column("others", sa.Integer(), nullable=False, server_default="0"))
     op.add_column("outbox", sa.Column("refusals", sa.Integer(), nullable=False, server_default="0"))
-    op.add_column("outbox", sa.Column("sending", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("outbox", sa.Column("unsettled", sa.Integer(), nullable=False, server_default="0"))
     op.execute("UPDATE outbox SET rank = 0 WHERE target IS NULL AND channel NOT LIKE 'chat %'")
     op.create_index("outbox_lane", "outbox", ["channel", "rank", "created_at"])
     op.create_table(
