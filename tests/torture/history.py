@@ -41,6 +41,8 @@ class Call:
     answer: dict | None = None
     tries: int = 1
     error: str | None = None
+    partway: bool = False
+    """Its refusal said that some of its list was done, so it counts as UNKNOWN."""
 
     @property
     def messages(self):

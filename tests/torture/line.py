@@ -94,7 +94,8 @@ class Line:
         while (status := self._try(call, request)) is None and time.time() < call.began + patience:
             call.tries += 1
         # A refusal is not kept for replay, so it says nothing about an earlier try that got no answer.
-        call.outcome = OK if status and status < 300 else REFUSED if status and call.tries == 1 else UNKNOWN
+        had_no_effect = status and call.tries == 1 and not call.partway
+        call.outcome = OK if status and status < 300 else REFUSED if had_no_effect else UNKNOWN
         if call.outcome != UNKNOWN:
             call.ended = time.time()
         whole = replace(call)
@@ -123,6 +124,7 @@ class Line:
                 call.answer = json.loads(answer)
             elif call.error != "internal":
                 call.error = "internal" if status == 500 else json.loads(answer)["code"]
+                call.partway = b"partway through the list" in answer
             if status < 500:
                 return status
         time.sleep(_RETRY_SECS)

@@ -3,11 +3,11 @@
 import asyncio
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from postbell.hub import refusals
-from postbell.hub.core import leaks
+from postbell.hub.core import leaks, portions
 from postbell.hub.core.capabilities import THE_HUB, Caller
 from postbell.hub.core.ids import new_id, token_hash
 from postbell.hub.core.operation import Act, Operation, Step
@@ -128,10 +128,15 @@ class Hub:
             if leaks.suspected(args):
                 screened = await self._store.read(lambda tx: leaks.screened(self._act(tx, caller), operation, args))
             replay = Replay.of(caller.member, key, operation, (args, kwargs)) if key and not operation.routine else None
-            end = (operation.steps and await self._all_but_last_step(caller, operation.steps, screened, replay)) or run
-            if replay is None:
-                return await self._write(caller, end)
-            return await self._write(caller, lambda act: replay.once(act, operation, lambda: end(act)), replay.row_key)
+
+            def write_last(end: Callable[[Act], R]) -> Awaitable[R]:
+                if replay is None:
+                    return self._write(caller, end)
+                return self._write(caller, lambda act: replay.once(act, operation, lambda: end(act)), replay.row_key)
+
+            if operation.steps and (steps := await self._plan(caller, operation.steps, screened, replay)):
+                return await self._in_steps(caller, steps, write_last)
+            return await write_last(run)
         except Forbidden as refusal:
             code = refusal.code
             await self._write(caller, lambda act: refusals.record(act, operation.name, message_ids, code))
@@ -152,21 +157,28 @@ class Hub:
         self.signals.close()
         await self._store.close()
 
-    async def _all_but_last_step(
+    async def _plan(
         self, caller: Caller, cut: Callable[..., Sequence[Step]], args: Sequence[Any], replay: Replay | None
-    ) -> Callable[[Act], Any] | None:
-        """Others write between the steps. Returns the last, or None if the request needs no cutting."""
+    ) -> Sequence[Step]:
+        """No steps if the request needs no cutting, or has been answered before."""
+        return await self._store.read(
+            lambda tx: () if replay and tx.get(ReplayRow, replay.row_key) else cut(self._act(tx, caller), *args)
+        )
 
-        def plan(tx: Transaction) -> Sequence[Step]:
-            return () if replay and tx.get(ReplayRow, replay.row_key) else cut(self._act(tx, caller), *args)
+    async def _in_steps(
+        self, caller: Caller, steps: Sequence[Step], write_last: Callable[[Callable[[Act], R]], Awaitable[R]]
+    ) -> R:
+        """Others write between the steps."""
 
         def given(step: Step, so_far: Any) -> Callable[[Act], Any]:
             return lambda act: step(act, so_far)
 
-        steps, answer = await self._store.read(plan), None
+        answer = None
         for step in steps[:-1]:
-            answer = await self._write(caller, given(step, answer))
-        return given(steps[-1], answer) if steps else None
+            with portions.after(answer):
+                answer = await self._write(caller, given(step, answer))
+        with portions.after(answer):
+            return await write_last(given(steps[-1], answer))
 
     async def _write(self, caller: Caller, work: Callable[[Act], R], replay_key: str | None = None) -> R:
         def write(tx: Transaction) -> R:

@@ -1,10 +1,14 @@
-"""A request that would hold the writer for long is cut into steps, and its caller cannot tell."""
+"""A request that would hold the writer for long is cut into steps, and answered as one."""
 
 import random
+
+import pytest
 
 from postbell.hub.core import portions
 from postbell.hub.gating import releasing
 from postbell.hub.mail.attachments import PIECE_BYTES
+from postbell.hub.work import pools
+from postbell.wire.errors import Unauthorized
 from postbell.wire.mail import ImportEntry, MessageQuery, Send
 from tests.harness import refused
 
@@ -45,6 +49,39 @@ def test_many_notes_close_together_and_none_does_if_the_last_cannot(hub):
             li.done_notes([*notes, last])
     assert hub.delivery(notes[0]).state == "pending"
     assert [(closed.message, closed.state) for closed in li.done_notes(notes)] == [(note, "done") for note in notes]
+
+
+def end_after_its_next_write(client, monkeypatch):
+    def follow_then_end(act, follow=pools.follow):
+        follow(act)
+        if act.caller.session == client.session_id:
+            act.tx.execute("UPDATE sessions SET ended_at = :now WHERE id = :id", now=act.now, id=client.session_id)
+
+    monkeypatch.setattr(pools, "follow", follow_then_end)
+
+
+@pytest.mark.parametrize("count", [30, 45])
+def test_a_refusal_between_steps_says_how_many_notes_were_closed_and_leaves_the_rest_open(hub, monkeypatch, count):
+    li = hub.agent("li")
+    notes = [entry.id for entry in import_many(hub, count, to=["li"], kind="note")]
+    end_after_its_next_write(li, monkeypatch)
+    with refused("session_ended", "partway through the list: what was done for its first 20 stands"):
+        li.done_notes(notes)
+    again = hub.session("li")
+    assert {item.id for item in again.inbox().items} == {*notes[20:]}
+    assert [closed.state for closed in again.done_notes(notes[20:])] == ["done"] * (count - 20)
+
+
+def test_a_refusal_between_steps_says_how_much_was_imported_and_an_earlier_one_claims_nothing(hub, monkeypatch):
+    li, bob = hub.agent("li"), hub.agent("bob")
+    entries = [ImportEntry(f"row {number}", Send(to=["li"], subject=f"Row {number}")) for number in range(45)]
+    end_after_its_next_write(bob, monkeypatch)
+    with refused("session_ended", "its first 40 stands"):
+        bob.import_entries(entries)
+    with pytest.raises(Unauthorized) as before_any_step:
+        bob.import_entries(entries)
+    assert "partway" not in before_any_step.value.detail and len(li.inbox().items) == 40
+    assert [entry.created for entry in hub.session("bob").import_entries(entries)] == [False] * 40 + [True] * 5
 
 
 def test_a_task_with_many_recipients_is_released_for_all_of_them_in_steps(hub):

@@ -1,11 +1,13 @@
 """How much one transaction takes on. There is one writer, so a long request is cut up to let others write between."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
 from postbell.hub.core.operation import Act, Operation, Step
 from postbell.wire.base import Page
+from postbell.wire.errors import PostbellError
 from postbell.wire.mail import Send
 
 T = TypeVar("T")
@@ -46,3 +48,15 @@ def paged(operation: Operation[Any, Any], requests: Sequence[object]) -> list[St
         return Page([*(so_far.items if so_far else ()), *operation.run(act, request).items])
 
     return [partial(step, request) for request in requests]
+
+
+@contextmanager
+def after(so_far: object) -> Iterator[None]:
+    """Around a step. A refusal otherwise means that nothing happened, so this one tells of what earlier steps did."""
+    try:
+        yield
+    except PostbellError as error:
+        if not isinstance(so_far, Page):
+            raise
+        stands = f"This came partway through the list: what was done for its first {len(so_far.items)} stands."
+        raise type(error)(f"{error.detail} {stands}", error.code) from error
