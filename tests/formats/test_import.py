@@ -67,7 +67,7 @@ def test_an_import_that_is_cut_off_says_how_far_it_got_and_can_be_run_again(hub,
     with monkeypatch.context() as patch:
         patch.setattr(Client, "import_entries", lose_the_last_reply)
         code, text = run_import(tasks)
-    assert (code != 0, "stopped after 200 of 210" in text) == (True, True)
+    assert (code != 0, "stopped after 200 of 210 entries, in a list of the next 10" in text) == (True, True)
     assert (run_import(tasks), hub.owner.status().open) == ((0, "Sent 0; 210 imported before.\n"), 210)
 
 

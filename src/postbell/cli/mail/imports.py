@@ -176,8 +176,9 @@ def _send(report: Report) -> None:
             except PostbellError as error:
                 if not done:
                     raise
-                stopped = f"The import stopped after {done:,} of {len(items):,} entries. Run it again for the rest."
-                raise type(error)(f"{error.detail} {stopped}", error.code) from None
+                stopped = f"The import stopped after {done:,} of {len(items):,} entries"
+                stopped += f", in a list of the next {len(batch)}"  # The hub may say how far it got in that list.
+                raise type(error)(f"{stopped}. {error.detail} Run it again for the rest.", error.code) from None
             for item, result in zip(batch, results, strict=True):
                 item.id = result.id
                 item.outcome = "refused" if result.problem else "sent" if result.created else "already_imported"
