@@ -1,9 +1,15 @@
 """An erasure takes many transactions. The team works on between them, and the hub may die after any."""
 
 import asyncio
+from contextlib import suppress
 
+import pytest
+
+from postbell.hub.erasing import erasure
+from postbell.hub.gating.outcomes import write_note
 from postbell.hub.mail.messages import find_message, is_erased
-from postbell.wire.errors import Unavailable
+from postbell.store.tables.members import MemberRow
+from postbell.wire.errors import Conflict, Unavailable
 from tests.harness import refused
 from tests.hub.erasing.test_erase import SECRET, flaws, holders
 
@@ -36,3 +42,28 @@ def test_what_quotes_a_task_while_it_is_being_erased_goes_too_though_the_erasure
         hub.client(hub.owner_token, retries=0).erase(id, "A password")
     assert hub.owner.erase(id, "A password").cancelled_for == ["li"]
     assert (meddling, holders(hub), flaws(hub)) == ([], [], [])
+
+
+@pytest.mark.parametrize("bystanders", [0, 1])
+def test_a_step_that_is_rolled_back_and_run_again_erases_only_what_is_really_there(hub, monkeypatch, bystanders):
+    """The writer reruns a group that one request broke. Mail from its first run is gone, and its number is free."""
+    ada, _ = hub.agent("ada"), hub.agent("li")
+    id = ada.send("li", f"Log in with {SECRET}", "Keep it safe.").id
+    call, others, undone = hub.hub.call, [], []
+
+    def first_run(act, work):
+        undone.append(write_note(act, find_message(act, id), [act.tx.need(MemberRow, "ada")], "Stuck", "Nobody."))
+        work(act)
+        raise Conflict("Another request broke the group.")
+
+    async def run_twice(caller, operation, *args, **kwargs):
+        if not undone and getattr(kwargs.get("work"), "func", None) is erasure._with_newcomers:
+            with suppress(Conflict):
+                await hub.hub.write_unchecked(first_run, kwargs["work"])
+            others.extend([await asyncio.to_thread(ada.send, "li", "Lunch", "At noon.") for _ in range(bystanders)])
+        return await call(caller, operation, *args, **kwargs)
+
+    monkeypatch.setattr(hub.hub, "call", run_twice)
+    answer = hub.client(hub.owner_token, retries=0).erase(id, "A password")
+    assert [hub.owner.show(other.id).body for other in others] == ["At noon."] * bystanders
+    assert (len(undone), answer.erased, holders(hub), flaws(hub)) == (1, [id], [], [])

@@ -33,9 +33,9 @@ def survey(act: Act, message_id: str) -> tuple[MessageRow, Reach, list[str]]:
 
 
 @writes(Capability.ADMINISTER, name="erase", routine=True)
-def _step(act: Act, request: Erase, *, work: Work) -> None:
+def _step(act: Act, request: Erase, *, work: Work) -> object:
     """It is given the request so that a live token in the reason is refused."""
-    work(act)
+    return work(act)
 
 
 async def erase(hub: Hub, caller: Caller, message_id: str, request: Erase) -> Erasure:
@@ -45,8 +45,8 @@ async def erase(hub: Hub, caller: Caller, message_id: str, request: Erase) -> Er
     reason = required_text(request.reason, "Say why it is erased, in `reason`. The audit keeps that for ever.")
     grounds = {"reason": reach.quotes.without_secrets(reason)}
 
-    async def write(work: Work) -> None:
-        await hub.call(caller, _step, request, work=work)
+    async def write(work: Work) -> object:
+        return await hub.call(caller, _step, request, work=work)
 
     for schedule in (removed := await hub.read_unchecked(reaching.schedules_of, root)):
         await write(partial(schedules.remove_schedule.run, schedule_id=schedule))
@@ -83,28 +83,35 @@ async def carry_out(hub: Hub, eraser: Eraser, write: Callable[[Work], Awaitable[
         await write(work)
     for seq in (*reach.quoting, *sorted(reach.whole, reverse=True)):
         for work in await hub.read_unchecked(eraser.of_message, seq):
-            is_root = reach.root and seq == reach.root.seq and seq in reach.whole
-            await write(partial(_with_newcomers, work=work, eraser=eraser, changed=changed) if is_root else work)
+            if reach.root and seq == reach.root.seq and seq in reach.whole:
+                whole, edited = await write(partial(_with_newcomers, work=work, eraser=eraser))
+                reach.whole |= whole
+                changed |= edited
+            else:
+                await write(work)
             changed.add(seq)
     return changed
 
 
-def _with_newcomers(act: Act, *, work: Work, eraser: Eraser, changed: set[int]) -> None:
-    """Once the root has lost a text, no repeat could recognise it. So what has quoted it meanwhile goes with it."""
+def _with_newcomers(act: Act, *, work: Work, eraser: Eraser) -> tuple[dict[int, str], set[int]]:
+    """Once the root has lost a text, no repeat could recognise it. So what has quoted it meanwhile goes with it.
+
+    Returns the newcomers that went whole, and all that changed. Until this commits, their numbers may go to other mail.
+    """
     work(act)
     assert eraser.reach.root
     root = act.tx.need(MessageRow, eraser.reach.root.seq)
     late = reaching.of_newcomers(act, eraser.reach, root)
     if not (late.whole or late.quoting or late.runs):
-        return
-    catching_up = Eraser(late, eraser.grounds)
+        return {}, set()
+    catching_up, changed = Eraser(late, eraser.grounds), set[int]()
     for step in (*remains.steps_for_newcomers(act, late), *catching_up.of_other_events(act)):
         step(act)
     for seq in (*late.quoting, *late.whole):
         for step in catching_up.of_message(act, seq) if seq != root.seq or is_erased(root) else ():
             step(act)
             changed.add(seq)
-    eraser.reach.whole |= late.whole
+    return late.whole, changed
 
 
 async def purge(hub: Hub, deadline: float = float("inf")) -> bool:
