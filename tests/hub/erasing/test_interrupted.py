@@ -67,3 +67,23 @@ def test_a_step_that_is_rolled_back_and_run_again_erases_only_what_is_really_the
     answer = hub.client(hub.owner_token, retries=0).erase(id, "A password")
     assert [hub.owner.show(other.id).body for other in others] == ["At noon."] * bystanders
     assert (len(undone), answer.erased, holders(hub), flaws(hub)) == (1, [id], [], [])
+
+
+def test_the_answer_names_the_mail_that_arrived_during_the_erasure_and_lost_text(hub, monkeypatch):
+    ada, li = hub.agent("ada"), hub.agent("li")
+    id = ada.send("li", f"Log in with {SECRET}", "Keep it safe.").id
+    call, late = hub.hub.call, {}
+
+    def arrive():
+        late["note"] = li.send("ada", "Got it", f"I will use {SECRET}.", kind="note", reply_to=id).id
+        late["task"] = li.send("ada", "Renew it", f"Renew {SECRET} before Monday.", kind="task", reply_to=id).id
+
+    async def meddled(caller, operation, *args, **kwargs):
+        if not late and getattr(kwargs.get("work"), "func", None) is erasure._with_newcomers:
+            await asyncio.to_thread(arrive)
+        return await call(caller, operation, *args, **kwargs)
+
+    monkeypatch.setattr(hub.hub, "call", meddled)
+    answer = hub.owner.erase(id, "A password")
+    assert (answer.erased, answer.trimmed) == ([id, late["note"]], [late["task"]])
+    assert (holders(hub), flaws(hub)) == ([], [])
