@@ -44,26 +44,36 @@ def test_what_quotes_a_task_while_it_is_being_erased_goes_too_though_the_erasure
     assert (meddling, holders(hub), flaws(hub)) == ([], [], [])
 
 
+def before_the_roots_step(hub, monkeypatch, meddle):
+    """Awaits `meddle(work)` once, just before the first step that blanks the erased message itself."""
+    call, pending = hub.hub.call, [meddle]
+
+    async def meddled(caller, operation, *args, **kwargs):
+        if pending and getattr(kwargs.get("work"), "func", None) is erasure._with_newcomers:
+            await pending.pop()(kwargs["work"])
+        return await call(caller, operation, *args, **kwargs)
+
+    monkeypatch.setattr(hub.hub, "call", meddled)
+
+
 @pytest.mark.parametrize("bystanders", [0, 1])
 def test_a_step_that_is_rolled_back_and_run_again_erases_only_what_is_really_there(hub, monkeypatch, bystanders):
     """The writer reruns a group that one request broke. Mail from its first run is gone, and its number is free."""
     ada, _ = hub.agent("ada"), hub.agent("li")
     id = ada.send("li", f"Log in with {SECRET}", "Keep it safe.").id
-    call, others, undone = hub.hub.call, [], []
+    others, undone = [], []
 
     def first_run(act, work):
         undone.append(write_note(act, find_message(act, id), [act.tx.need(MemberRow, "ada")], "Stuck", "Nobody."))
         work(act)
         raise Conflict("Another request broke the group.")
 
-    async def run_twice(caller, operation, *args, **kwargs):
-        if not undone and getattr(kwargs.get("work"), "func", None) is erasure._with_newcomers:
-            with suppress(Conflict):
-                await hub.hub.write_unchecked(first_run, kwargs["work"])
-            others.extend([await asyncio.to_thread(ada.send, "li", "Lunch", "At noon.") for _ in range(bystanders)])
-        return await call(caller, operation, *args, **kwargs)
+    async def run_and_roll_back(work):
+        with suppress(Conflict):
+            await hub.hub.write_unchecked(first_run, work)
+        others.extend([await asyncio.to_thread(ada.send, "li", "Lunch", "At noon.") for _ in range(bystanders)])
 
-    monkeypatch.setattr(hub.hub, "call", run_twice)
+    before_the_roots_step(hub, monkeypatch, run_and_roll_back)
     answer = hub.client(hub.owner_token, retries=0).erase(id, "A password")
     assert [hub.owner.show(other.id).body for other in others] == ["At noon."] * bystanders
     assert (len(undone), answer.erased, holders(hub), flaws(hub)) == (1, [id], [], [])
@@ -72,18 +82,13 @@ def test_a_step_that_is_rolled_back_and_run_again_erases_only_what_is_really_the
 def test_the_answer_names_the_mail_that_arrived_during_the_erasure_and_lost_text(hub, monkeypatch):
     ada, li = hub.agent("ada"), hub.agent("li")
     id = ada.send("li", f"Log in with {SECRET}", "Keep it safe.").id
-    call, late = hub.hub.call, {}
+    late = {}
 
     def arrive():
         late["note"] = li.send("ada", "Got it", f"I will use {SECRET}.", kind="note", reply_to=id).id
         late["task"] = li.send("ada", "Renew it", f"Renew {SECRET} before Monday.", kind="task", reply_to=id).id
 
-    async def meddled(caller, operation, *args, **kwargs):
-        if not late and getattr(kwargs.get("work"), "func", None) is erasure._with_newcomers:
-            await asyncio.to_thread(arrive)
-        return await call(caller, operation, *args, **kwargs)
-
-    monkeypatch.setattr(hub.hub, "call", meddled)
+    before_the_roots_step(hub, monkeypatch, lambda _: asyncio.to_thread(arrive))
     answer = hub.owner.erase(id, "A password")
     assert (answer.erased, answer.trimmed) == ([id, late["note"]], [late["task"]])
     assert (holders(hub), flaws(hub)) == ([], [])
